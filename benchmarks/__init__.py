@@ -1,0 +1,1 @@
+"""Races against scikit-learn and scikit-learn-intelex: `python -m benchmarks --help`."""

@@ -1,0 +1,113 @@
+"""Race widemargin against its peers, and print the results as Markdown tables."""
+
+import argparse
+import importlib.util
+import statistics
+import sys
+from pathlib import Path
+
+from benchmarks import race
+from benchmarks.cases import CASES, GENERATED, STORED
+
+OURS, *PEERS = race.MODULES
+ALLOWED_VIOLATION = 2e-3  # twice the default tol
+
+Results = dict[str, dict[str, race.Result]]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of: {', '.join(CASES)}")
+    parser.add_argument(
+        "--data", type=Path, help="the data folder; without it, cases are generated"
+    )
+    parser.add_argument("--skip", nargs="+", choices=PEERS, default=[], help="peers to leave out")
+    parser.add_argument("--no-check", action="store_true", help="skip the optimality check")
+    arguments = parser.parse_args()
+    arguments.cases = arguments.cases or list(STORED if arguments.data else GENERATED)
+    for case in arguments.cases:
+        if case not in CASES:
+            parser.error(f"there is no case {case!r}; choose from {', '.join(CASES)}")
+        if case in STORED and not arguments.data:
+            parser.error(f"case {case!r} needs --data")
+    return arguments
+
+
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    for cells in header, ["---"] + ["--:"] * (len(header) - 1), *rows:
+        print("|", " | ".join(cells), "|")
+
+
+def print_times(results: Results, names: list[str], method: str) -> None:
+    print(f"\n`{method}`, in milliseconds\n")
+    rows, ratios = [], []
+    for case, result in results.items():
+        times = {name: 1000 * getattr(result[name], method) for name in result}
+        peers = [times[name] for name in times if name in (PEERS[0], PEERS[1])]
+        ratio = min(peers) / times[OURS] if peers else None
+        tuned = (
+            min(times.get(PEERS[0], float("inf")), times[PEERS[2]]) if PEERS[2] in times else None
+        )
+        if ratio and CASES[case].n_queries > 1:
+            ratios.append(ratio)
+        rows.append(
+            [
+                case,
+                *(_number(times.get(name)) for name in names),
+                f"**{ratio:.1f}x**" if ratio else "",
+                f"{tuned / times[OURS]:.1f}x" if tuned else "",
+            ]
+        )
+    print_table(["Case", *names, "Ratio", "To tuned"], rows)
+    if ratios:
+        print(f"\nGeometric mean, tiny cases aside: **{statistics.geometric_mean(ratios):.1f}x**")
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def print_memory_and_optimality(results: Results, names: list[str]) -> None:
+    print("\nPeak memory of `fit` in MB, and the violation recomputed in float64\n")
+    rows = [
+        [case]
+        + [
+            ""
+            if (it := result.get(name)) is None
+            else f"{it.megabytes:,.0f}"
+            + (f" / {it.optimality.violation:.1e}" if it.optimality else "")
+            for name in names
+        ]
+        for case, result in results.items()
+    ]
+    print_table(["Case", *names], rows)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    names = [OURS]
+    for peer in PEERS:
+        if peer not in arguments.skip:
+            if importlib.util.find_spec(race.MODULES[peer].split(".")[0]):
+                names.append(peer)
+            else:
+                print(f"{peer} is not installed, so it is left out.", file=sys.stderr)
+
+    results: Results = {case: {} for case in arguments.cases}
+    for case, result in results.items():
+        for name in names:
+            result[name] = race.run(name, case, arguments.data, checked=not arguments.no_check)
+            print(f"{case}, {name}: {result[name].fit:.3g} s", file=sys.stderr)
+
+    print_times(results, names, "fit")
+    print_times(results, names, "predict")
+    print_memory_and_optimality(results, names)
+    verdicts = {case: result[OURS].optimality for case, result in results.items()}
+    wrong = {case: it for case, it in verdicts.items() if it and not it.holds(ALLOWED_VIOLATION)}
+    for case, verdict in wrong.items():
+        print(f"\nNOT THE OPTIMUM, so the time does not count: {case}, {verdict}")
+    return 1 if wrong else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

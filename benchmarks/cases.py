@@ -1,0 +1,99 @@
+"""The benchmark's cases: public data sets from a folder, and generated ones."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import datasets
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import scale
+
+Data = tuple[Any, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Case:
+    load: Callable[[Path], Data]
+    parameters: dict[str, Any] = field(default_factory=dict)
+    estimator: str = "SVC"
+    n_queries: int = 5000
+
+
+def stored(name: str, prepare: Callable[[Any], Any] = lambda X: X) -> Callable[[Path], Data]:
+    """The training rows of `name`.npz, which holds X and y, or a CSR matrix's parts and y."""
+
+    def load(folder: Path) -> Data:
+        with np.load(folder / f"{name}.npz") as file:
+            if "X" in file:
+                X = file["X"].astype(np.float64)
+            else:
+                parts = file["data"].astype(np.float64), file["indices"], file["indptr"]
+                X = sp.csr_matrix(parts, shape=file["shape"])
+            n_train = int(file.get("n_train", X.shape[0]))
+            return prepare(X[:n_train]), file["y"][:n_train]
+
+    return load
+
+
+def tf_idf(counts: Any) -> Any:
+    return TfidfTransformer().fit_transform(counts).sorted_indices()
+
+
+def heart_scale(folder: Path) -> Data:
+    X, y = datasets.load_svmlight_file(folder / "files" / "heart_scale")
+    return X.toarray(), y
+
+
+def clusters(n_rows: int, n_features: int, n_classes: int = 2) -> Callable[[Path], Data]:
+    def generate(_: Path) -> Data:
+        X, y = datasets.make_classification(
+            n_rows,
+            n_features,
+            n_informative=min(n_features - 2, 12),
+            n_classes=n_classes,
+            class_sep=1.5,
+            random_state=0,
+        )
+        return scale(X), y
+
+    return generate
+
+
+def documents(_: Path) -> Data:
+    """8,000 bags of 80 words from a Zipf vocabulary, in which each of 4 topics favours its own."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(4, size=8000)
+    words = rng.zipf(1.2, size=(8000, 80))
+    words = np.where(rng.random(words.shape) < 0.1, words * 4 + y[:, None], words) % 50_000
+    rows = np.repeat(np.arange(8000), 80)
+    return tf_idf(sp.csr_matrix((np.ones(words.size), (rows, words.ravel())))), y
+
+
+STORED = {
+    "a9a": Case(stored("a9a"), {"C": 1, "gamma": 1 / 123}),
+    "a9a-c32": Case(stored("a9a"), {"C": 32, "gamma": 2**-7}),
+    "w8a": Case(stored("w8a"), {"C": 10, "gamma": 0.05}),
+    "ijcnn1": Case(stored("ijcnn1"), {"C": 32, "gamma": 2}),
+    "cod-rna": Case(stored("cod_rna_std"), {"C": 10}),
+    "letter": Case(stored("letter", scale), {"C": 10}),
+    "fashion": Case(stored("fashion", lambda X: X / 255), {"C": 10}),
+    "usps-poly": Case(stored("usps"), {"C": 10, "kernel": "poly", "coef0": 1}),
+    "news20-rbf": Case(stored("news20", tf_idf), {"C": 10, "gamma": 1}),
+    "heart-tiny": Case(heart_scale, n_queries=1),
+}
+
+GENERATED = {
+    "made-tiny": Case(clusters(300, 12), n_queries=1),
+    "made-tall": Case(clusters(40_000, 20)),
+    "made-wide": Case(clusters(6000, 500)),
+    "made-classes": Case(clusters(15_000, 30, n_classes=12), {"C": 10}),
+    "made-text": Case(documents, {"C": 10, "gamma": 1}),
+}
+
+# Run only when named: the peers take many minutes.
+LARGE = {"made-500k": Case(clusters(500_000, 50))}
+
+CASES = STORED | GENERATED | LARGE

@@ -1,0 +1,27 @@
+"""Support vector machines that are exact, fast, and able to show their work."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from widemargin.estimators.classifiers import SVC
+    from widemargin.solvers.certificate import Certificate
+
+__version__ = "0.1.0.dev0"
+__all__ = ["SVC", "Certificate"]
+
+# Names load on first use, so that a command pays only for the libraries that it needs.
+_MODULE_OF = {
+    "SVC": "estimators.classifiers",
+    "Certificate": "solvers.certificate",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

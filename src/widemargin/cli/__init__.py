@@ -1,0 +1,1 @@
+"""The `widemargin` command: each subcommand parses, calls and prints."""

@@ -1,0 +1,228 @@
+"""What all the kernel estimators share."""
+
+import contextlib
+import warnings
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable, Iterator
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_consistent_length, check_X_y
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from widemargin.arrays import Floats, Matrix
+from widemargin.estimators import diagnosis, validation
+from widemargin.kernels.formulas import FormulaKernel
+from widemargin.kernels.given import CallableKernel, PrecomputedKernel, count_rows
+from widemargin.kernels.gram import Kernel
+from widemargin.model import KernelModel
+from widemargin.runtime.threads import Team
+from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.precision import KernelOverflowError
+from widemargin.training.gamma import scale_gamma
+from widemargin.training.progress import Progress
+from widemargin.training.trainer import Fitted, Trainer
+
+_ARRAY_RULES = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
+
+
+@contextlib.contextmanager
+def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
+    """Leave the estimator as it was if the block fails or is interrupted."""
+    before = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__ = before
+        raise
+
+
+class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
+        "degree": [Interval(Integral, 0, 2**31, closed="left")],
+        "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
+        "coef0": [Interval(Real, None, None, closed="neither")],
+        "tol": [Interval(Real, 0, None, closed="neither")],
+        "shrinking": ["boolean"],
+        "cache_size": [Interval(Real, 0, None, closed="neither")],
+        "verbose": ["verbose"],
+        "max_iter": [Interval(Integral, -1, None, closed="left")],
+        "n_jobs": [
+            None,
+            Interval(Integral, 1, None, closed="left"),
+            Interval(Integral, None, -1, closed="right"),
+        ],
+    }
+
+    kernel: str | Callable[[Any, Any], Any]
+    degree: int
+    gamma: str | float
+    coef0: float
+    tol: float
+    cache_size: float
+    verbose: bool | int
+    max_iter: int
+    n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    @abstractmethod
+    def _plan(self, y: Any, weights: Floats) -> Callable[[Trainer], Fitted]:
+        """Check the targets, and return the function that trains on them."""
+
+    @abstractmethod
+    def _certify(self, certificates: list[Certificate | None]) -> None:
+        """Set `certificate_` and `n_iter_`."""
+
+    @property
+    def _sign(self) -> float:
+        """What turns the model's values into scikit-learn's."""
+        return 1.0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If that fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training rows, or for `kernel="precomputed"` their square kernel matrix.
+        y : array-like of shape (n_samples,)
+            The targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A row of weight k counts as k copies of it.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        self._validate_params()
+        with all_or_nothing(self):
+            X, y = self._validate_training_data(X, y)
+            weights = validation.check_weights(sample_weight, count_rows(X))
+            train = self._plan(y, weights)
+            max_steps = None if self.max_iter < 0 else self.max_iter
+            try:
+                kernel = self._make_kernel(X, weights)
+                progress = Progress(type(self).__name__, visible=bool(self.verbose))
+                with progress, Team(self.n_jobs) as team:
+                    fitted = train(
+                        Trainer(X, kernel, self.tol, max_steps, self.cache_size, team, progress)
+                    )
+            except KernelOverflowError as overflow:
+                advice = self._scale_advice(X) or " Lower gamma, degree, coef0 or C."
+                raise ValueError(f"{overflow}{advice}") from None
+            self._certify(fitted.certificates)
+            self._publish(X, fitted)
+        if self.certificate_.status != "optimal":
+            text = diagnosis.shortfall(self.certificate_, self._scale_advice(X))
+            warnings.warn(text, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _validate_training_data(self, X: Any, y: Any) -> tuple[Matrix, Any]:
+        if self.kernel == "precomputed" and sp.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported.")
+        if callable(self.kernel):  # Its rows may be anything, such as strings.
+            X, y = validate_data(self, _indexable(X), y, skip_check_array=True)
+            check_consistent_length(X, y)
+            return X, check_X_y(np.zeros((count_rows(X), 1)), y, estimator=self)[1]
+        X, y = validate_data(self, X, y, **_ARRAY_RULES)
+        if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
+            raise ValueError(
+                "Precomputed matrix must be a square matrix. "
+                f"Input is a {X.shape[0]}x{X.shape[1]} matrix."
+            )
+        return validation.canonical(X), y
+
+    def _make_kernel(self, X: Matrix, weights: Floats) -> Kernel:
+        self._gamma = 0.0
+        if callable(self.kernel):
+            return CallableKernel(self.kernel)
+        if self.kernel == "precomputed":
+            return PrecomputedKernel()
+        if not isinstance(self.gamma, str):
+            self._gamma = float(self.gamma)
+        elif self.gamma == "auto" or self.kernel == "linear":
+            self._gamma = 1 / X.shape[1]
+        else:
+            self._gamma = scale_gamma(X, weights)
+        return FormulaKernel(self.kernel, self._gamma, self.degree, self.coef0)
+
+    def _scale_advice(self, X: Matrix) -> str:
+        if callable(self.kernel) or self.kernel == "precomputed":
+            return ""
+        return diagnosis.scale_advice(X, getattr(self, "feature_names_in_", None))
+
+    def _publish(self, X: Matrix, fitted: Fitted) -> None:
+        model = fitted.model
+        has_vectors = isinstance(model.kernel, FormulaKernel)
+        self._model: KernelModel = model
+        self.support_ = fitted.support.astype(np.int32)
+        self.support_vectors_: Matrix = model.vectors if has_vectors else np.empty((0, 0))
+        self.n_support_ = model.n_support.astype(np.int32)
+        self.dual_coef_: Matrix = self._sign * model.coefficients
+        if sp.issparse(self.support_vectors_):
+            self.dual_coef_ = type(X)(self.dual_coef_)
+        self.intercept_ = self._sign * model.intercepts
+        self.shape_fit_ = X.shape if hasattr(X, "shape") else (len(X),)
+        self.fit_status_ = int(self.certificate_.status != "optimal")
+
+    certificate_: Certificate
+
+    @property
+    def coef_(self) -> Matrix:
+        """The weight of each feature, in a row for each decision function. Linear kernel only."""
+        if self.kernel != "linear":
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        self._require_fit()
+        vector, function, value = self._model.entries()
+        shape = len(self.intercept_), len(self.support_)
+        form = type(self.support_vectors_) if sp.issparse(self.support_vectors_) else sp.csr_array
+        coef = form((self._sign * value, (function, vector)), shape=shape) @ self.support_vectors_
+        (coef.data if sp.issparse(coef) else coef).flags.writeable = False
+        return coef
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():  # The call alone is a tenth of a small prediction.
+            check_is_fitted(self)
+
+    def _validate_new_data(self, X: Any) -> Matrix:
+        if isinstance(self._model.kernel, CallableKernel):
+            return validate_data(self, _indexable(X), reset=False, skip_check_array=True)
+        if validation.is_small_and_clean(X, self.n_features_in_) and not hasattr(
+            self, "feature_names_in_"
+        ):
+            return X
+        if isinstance(self._model.kernel, PrecomputedKernel) and sp.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported.")
+        return validation.canonical(validate_data(self, X, reset=False, **_ARRAY_RULES))
+
+    def _map_decisions(
+        self, X: Any, convert: Callable[[Floats], Any], *, signs_only: bool = False
+    ) -> Any:
+        """Join `convert` of each batch of the model's values, which come as (functions, rows)."""
+        self._require_fit()
+        X = self._validate_new_data(X)
+        with Team(self.n_jobs) as team:
+            batches = self._model.decisions(X, team, signs_only=signs_only)
+            return np.concatenate([convert(batch) for batch in batches])
+
+
+def _indexable(X: Any) -> Any:
+    """Rows for a callable kernel: as they were given, if rows can be taken from that."""
+    if not count_rows(X):
+        raise ValueError("X has no rows; a minimum of 1 is required.")
+    return X.tocsr() if sp.issparse(X) else X

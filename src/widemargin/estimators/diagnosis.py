@@ -1,0 +1,51 @@
+"""Telling the user why a fit fell short, and what to do about it."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.arrays import Matrix
+from widemargin.solvers.certificate import Certificate
+
+_LARGE = 100.0
+
+
+def scale_advice(X: Matrix, names: Any) -> str:
+    """Name the features of X that are large, if there are any, and the remedy."""
+    if sp.issparse(X):
+        columns, entry_columns = np.unique(X.indices, return_inverse=True)
+        sizes = np.zeros(len(columns))
+        np.maximum.at(sizes, entry_columns, np.abs(X.data))
+    else:
+        columns, sizes = np.arange(X.shape[1]), np.maximum(X.max(axis=0), -X.min(axis=0))
+    largest = sizes.max(initial=0.0)
+    remedy = " Scale the features, for example with sklearn.preprocessing.StandardScaler."
+    if 0 < largest < 1e-30:
+        return f" No feature is larger than {largest:.3g}.{remedy}"
+    large = np.flatnonzero(sizes > max(_LARGE, largest / _LARGE))
+    if not len(large):
+        return ""
+    listed = [
+        f"feature {columns[i] if names is None else repr(names[columns[i]])} reaches {sizes[i]:.3g}"
+        for i in large[np.argsort(-sizes[large])][:3]
+    ]
+    others = f", and {len(large) - 3} more are large" if len(large) > 3 else ""
+    return f" The scale of the data is the likely cause: {', '.join(listed)}{others}.{remedy}"
+
+
+def shortfall(certificate: Certificate, advice: str) -> str:
+    """The text of the warning for a certificate that is not "optimal"."""
+    where = " for classes {!r} and {!r}".format(*certificate.pair) if certificate.pair else ""
+    result = (
+        f"The model is not proven optimal{where}: its violation is {certificate.violation:.3g}, "
+        f"give or take {certificate.rounding:.1g}, and tol is {certificate.tol:g}."
+    )
+    if certificate.status == "iteration limit":
+        cause = f"Solver terminated early (max_iter={certificate.n_steps})."
+        return f"{cause} {result} Raise max_iter, or set it to -1 for no limit."
+    if certificate.rounding > certificate.violation / 100:
+        cause = "float64 cannot resolve this problem to within tol."
+    else:
+        cause = "The solver stopped making progress, as it can if the kernel is not symmetric."
+    return f"{cause} {result}{advice} A lower C or a higher tol makes the problem easier."

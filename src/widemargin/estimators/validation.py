@@ -1,0 +1,99 @@
+"""Checks on users' input, beyond those that scikit-learn provides."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import check_array
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from widemargin.arrays import Floats, Indices, Matrix
+
+MOST_CLASSES = 1000
+
+
+def canonical(X: Matrix) -> Matrix:
+    """X, or a sparse X with sorted indices and no duplicates. X itself is left untouched."""
+    if not sp.issparse(X):
+        return X
+    X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+    X.check_format()  # The compiled loops trust the indices.
+    if not X.has_canonical_format:
+        X = X.astype(np.float64)
+        X.sum_duplicates()
+    return X
+
+
+def is_small_and_clean(X: Any, n_features: int) -> bool:
+    """Whether X is a few rows that would pass validation, which is slower than predicting them."""
+    return (
+        type(X) is np.ndarray
+        and X.dtype == np.float64
+        and X.shape[1:] == (n_features,)
+        and 0 < X.size < 100_000
+        and X.flags.c_contiguous
+        and X.flags.aligned
+        and bool(np.isfinite(X).all())
+    )
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights: Floats = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must have one value for each of the {n_rows} rows, "
+            f"but its shape is {weights.shape}."
+        )
+    if weights.min() < 0:
+        row = int(weights.argmin())
+        raise ValueError(
+            f"sample_weight must not be negative, but is {weights[row]:g} in row {row}."
+        )
+    if not weights.any():
+        raise ValueError(
+            "sample_weight is zero in every row; at least one weight must be non-zero."
+        )
+    return weights
+
+
+def encode_labels(y: Any) -> tuple[Any, Indices]:
+    """The sorted classes, and each row's place among them."""
+    if y.dtype.kind not in "iubU" and not (y.dtype.kind == "f" and (y == y.round()).all()):
+        check_classification_targets(y)
+    classes, labels = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(
+            "The number of classes has to be greater than one; "
+            f"got 1 class: {classes.tolist()[0]!r}."
+        )
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} distinct values, and the limit is {MOST_CLASSES:,} classes. "
+            "If y is a quantity, use a regressor."
+        )
+    return classes, labels
+
+
+def class_weights(class_weight: Any, classes: Any, labels: Indices, weights: Floats) -> Floats:
+    """Each class's factor. For "balanced", a row of weight k counts k times."""
+    totals = np.bincount(labels, weights, len(classes))
+    factors = np.ones(len(classes))
+    if class_weight == "balanced":
+        np.divide(totals.sum() / np.count_nonzero(totals), totals, out=factors, where=totals > 0)
+    elif class_weight:
+        factors = compute_class_weight(class_weight, classes=classes, y=classes)
+        if not (np.isfinite(factors) & (factors >= 0)).all():
+            raise ValueError(f"class_weight must be finite and not negative; got {class_weight}.")
+    if len(weighted := classes[totals * factors > 0]) < 2:
+        raise ValueError(
+            "The number of classes with a positive weight has to be greater than one; "
+            f"got {len(weighted)} class{'' if len(weighted) else 'es'}: {weighted.tolist()}."
+        )
+    return factors

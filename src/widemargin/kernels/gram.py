@@ -1,0 +1,196 @@
+"""The kernel matrix as solvers and models see it: sums over it, rows of it, and its rounding."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from widemargin.arrays import Floats, Indices, Matrix, Values
+from widemargin.kernels.points import read_only
+from widemargin.kernels.sweeps import CHUNK, Sink, lookup_sweep
+from widemargin.runtime import simd
+from widemargin.runtime.threads import Team
+
+# Sweep sources against the prepared targets[start:stop]; the last argument is the sink's column.
+Sweep = Callable[[Indices, int, int, Sink, int], None]
+RowWriter = Callable[[Indices, Values, Indices], None]
+
+_WORTH_A_THREAD = 150e3  # ns of work
+_LONGEST_TASK = 30e6  # ns, so that Ctrl-C is answered promptly
+_TILE_BYTES = 1 << 21
+_NO_INDICES = np.empty(0, np.intp)
+_NO_TERMS = (np.empty((0, 0)), _NO_INDICES, _NO_INDICES, _NO_INDICES, np.empty(0))
+
+# Rounding errors are many, small and of either sign, so they add up like a random walk.
+# This many units of roundoff for each is several times the most that tests have shown.
+_SAFETY = 16
+_WORST = 3  # units of roundoff, as the mean of errors that all have one sign
+
+
+class Terms(NamedTuple):
+    """The non-zeros of a (sources, outputs) matrix of weights, in the order sweeps need."""
+
+    n_outputs: int
+    chunk_starts: Indices
+    positions: Indices
+    outputs: Indices
+    weights: Floats
+
+    @classmethod
+    def of_vector(cls, weights: Floats) -> Self:
+        count = len(weights)
+        starts = np.minimum(np.arange(0, count + CHUNK, CHUNK), count)
+        return cls(1, starts, np.arange(count), np.zeros(count, np.intp), weights)
+
+    @classmethod
+    def of_entries(
+        cls, shape: tuple[int, int], positions: Indices, outputs: Indices, weights: Floats
+    ) -> Self:
+        chunks = positions // CHUNK
+        order = np.argsort(chunks * shape[1] + outputs, kind="stable")
+        starts = np.searchsorted(chunks[order], np.arange(-(-shape[0] // CHUNK) + 1))
+        return cls(shape[1], starts, positions[order], outputs[order], weights[order])
+
+
+class Gram(ABC):
+    """K(source row, target row) for two sets of rows, at one precision.
+
+    Each value is off by about `roundoff * target_factors[i] * source_factors[j]`.
+    """
+
+    dtype: type[np.floating[Any]]
+    cost: float  # rough ns for one value
+    target_factors: Floats
+    source_factors: Floats
+    threaded = True
+    is_exact = True  # Nothing finer would give better decision values.
+
+    @abstractmethod
+    def prepare(self, targets: Indices) -> Sweep:
+        """Lay out these targets, once, for any number of sweeps."""
+
+    def bytes_per_target(self, n_sources: int) -> float:
+        """The memory that a sweep needs for each of its targets."""
+        return 8
+
+    def resolves(self, sources: Indices) -> bool:
+        """Whether these rows are tame enough for the error model to hold at this precision."""
+        return True
+
+    @property
+    def roundoff(self) -> float:
+        return _SAFETY * (2.0**-24 if self.dtype is np.float32 else 2.0**-53)
+
+    def rounding(self, targets: Indices, sources: Indices, weights: Floats) -> tuple[Floats, float]:
+        """An allowance for each error of `product`, and its multiple if no errors cancelled."""
+        sizes = np.abs(weights) * self.source_factors[sources]
+        total = float(sizes.sum())
+        shares = sizes / total if total else sizes
+        spread = math.sqrt(np.einsum("i,i", shares, shares))
+        allowances = self.target_factors[targets] * (self.roundoff * total * spread)
+        return allowances, max(1.0, _WORST / _SAFETY / spread) if spread else 1.0
+
+    def worst_rounding(self, sources: Indices, terms: Terms) -> Floats:
+        """For each output of `sums`, its allowance if no errors cancel, per unit target factor."""
+        sizes = np.abs(terms.weights) * self.source_factors[sources][terms.positions]
+        total, squares = (np.bincount(terms.outputs, v, terms.n_outputs) for v in (sizes, sizes**2))
+        return self.roundoff * np.maximum(np.sqrt(squares), total * (_WORST / _SAFETY))
+
+    def product(self, targets: Indices, sources: Indices, weights: Floats, team: Team) -> Floats:
+        """K[targets, sources] @ weights, summed in float64."""
+        return self.sums(targets, sources, Terms.of_vector(weights), team)[0]
+
+    def sums(self, targets: Indices, sources: Indices, terms: Terms, team: Team) -> Floats:
+        """Several products at once, as (outputs, targets). Each value is computed once."""
+        sums = np.zeros((terms.n_outputs, simd.padded(len(targets))))
+        sink = Sink(np.empty((0, 0), self.dtype), _NO_INDICES, sums, *terms[1:])
+
+        def sweep_part(start: int, stop: int) -> None:
+            self.prepare(targets[start:stop])(sources, 0, stop - start, sink, start)
+
+        longest = _TILE_BYTES / self.bytes_per_target(len(sources))
+        self._in_parts(sweep_part, len(targets), len(sources), longest, team)
+        return sums[:, : len(targets)]
+
+    def row_writer(self, targets: Indices, team: Team) -> RowWriter:
+        """A function that sets `store[slots[j], i]` to K(sources[j], targets[i])."""
+        sweep = self.prepare(targets)
+
+        def write(sources: Indices, store: Values, slots: Indices) -> None:
+            sink = Sink(store, slots, *_NO_TERMS)
+
+            def sweep_part(start: int, stop: int) -> None:
+                sweep(sources, start, stop, sink, start)
+
+            self._in_parts(sweep_part, len(targets), len(sources), math.inf, team)
+
+        return write
+
+    def _in_parts(
+        self,
+        task: Callable[[int, int], None],
+        n_targets: int,
+        n_sources: int,
+        longest: float,
+        team: Team,
+    ) -> None:
+        """Call `task(start, stop)` on ranges that cover the targets, on threads if that pays."""
+        work = n_targets * n_sources * self.cost
+        if not work:
+            return
+        threads = 1
+        if self.threaded and work > 2 * _WORTH_A_THREAD:
+            threads = min(team.available(), int(work / _WORTH_A_THREAD))
+        parts = math.ceil(max(work / _LONGEST_TASK, n_targets / longest))
+        if parts == threads == 1:
+            return task(0, n_targets)
+        if threads > 1:  # Several parts a thread even out their speeds, where there is enough work.
+            parts = max(parts, min(8 * threads, int(work / _WORTH_A_THREAD / 8)))
+        length = simd.padded(math.ceil(n_targets / (threads * math.ceil(parts / threads))))
+        starts = range(0, n_targets, length)
+        team.run(lambda start: task(start, min(start + length, n_targets)), starts, threads)
+
+
+class BlockGram(Gram):
+    """Values that Python code computes, a bounded block at a time."""
+
+    dtype = np.float64
+
+    def __init__(self, n_targets: int, n_sources: int, cost: float) -> None:
+        self.target_factors, self.source_factors = np.ones(n_targets), np.ones(n_sources)
+        self.cost = cost
+
+    @abstractmethod
+    def block(self, sources: Indices, targets: Indices) -> Floats:
+        """K[sources, targets]."""
+
+    def bytes_per_target(self, n_sources: int) -> float:
+        return 8.0 * max(1, n_sources)
+
+    def prepare(self, targets: Indices) -> Sweep:
+        def sweep(sources: Indices, start: int, stop: int, sink: Sink, column: int) -> None:
+            values = np.ascontiguousarray(self.block(sources, targets[start:stop]))
+            rows, columns = map(np.arange, values.shape)
+            lookup_sweep(read_only(values), rows, columns, sink, column)
+
+        return sweep
+
+
+class Against(NamedTuple):
+    grams_for: Callable[[Matrix], list[Gram]]  # from new rows, which become the targets
+    cells_per_row: int = 1  # how many numbers each of those may be expanded to
+
+
+class Kernel(Protocol):
+    """A kernel function. Each list of `Gram`s runs from the fastest to the most precise."""
+
+    def grams(self, X: Matrix) -> list[Gram]:
+        """The training rows against themselves."""
+
+    def keep(self, X: Matrix, support: Indices) -> Any:
+        """What a model must hold of these training rows."""
+
+    def against(self, kept: Any) -> Against:
+        """Prepare the kept rows to be the sources for any number of new rows."""

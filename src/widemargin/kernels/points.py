@@ -1,0 +1,134 @@
+"""Rows of features, centred and measured, in whichever form is faster: dense or sparse."""
+
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.arrays import Floats, Indices, Matrix, Values
+from widemargin.kernels import sweeps
+
+_SAMPLE_ROWS = 63
+_SPARSE_BELOW = 0.2  # the share of non-zeros under which the sparse sweep is faster
+_SMALL_CELLS = 20_000  # so few that the dense form is faster whatever they hold
+_CHUNK_CELLS = 1 << 22
+
+
+def read_only(array: Values) -> Values:
+    """A read-only view, so that users' writable and read-only arrays share one compilation."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def squared_distances_to(X: Values, centre: Floats) -> Floats:
+    distances = np.empty(len(X))
+    sweeps.squared_distances_to(read_only(X), centre, distances)
+    return distances
+
+
+class DensePoints:
+    """The rows of `X - centre`. They are subtracted when read, so X is not copied."""
+
+    def __init__(self, X: Values, centre: Floats) -> None:
+        self.X, self.centre = read_only(X), centre
+        self.norms = squared_distances_to(X, centre)
+        self.terms_per_row = float(X.shape[1])
+
+    def like(self, X: Matrix) -> Self:
+        """Other rows in the same form and with the same centre."""
+        return type(self)(X.toarray() if sp.issparse(X) else X, self.centre)
+
+
+class SparsePoints:
+    """The rows of `X - centre`, where `centre` is one sparse row.
+
+    A matrix with far more columns than values is narrowed to `columns`, so that memory follows
+    the values. Features outside them share one more column, which no source row has.
+    """
+
+    def __init__(self, X: Matrix, centre: Matrix, columns: Values | None = None) -> None:
+        self.X, self.centre = X, centre
+        if centre.nnz:
+            X = X - centre[np.zeros(X.shape[0], np.intp)]
+        if columns is None and X.shape[1] > max(4 * X.nnz, 1 << 20):
+            columns = np.append(np.unique(X.indices), X.shape[1])
+        self.columns, self.n_columns, features = columns, X.shape[1], X.indices
+        if columns is not None:
+            self.n_columns, found = len(columns), np.searchsorted(columns, features)
+            features = np.where(columns[found] == features, found, len(columns) - 1)
+        self._starts = X.indptr.astype(np.intp)
+        self._features = read_only(features.astype(np.int32, copy=False))
+        self._data = X.data
+        self.lengths = np.diff(self._starts)
+        self.longest, self.n_values = int(self.lengths.max(initial=0)), X.nnz
+        self.terms_per_row = X.nnz / max(1, X.shape[0])
+        self.norms = np.zeros(X.shape[0])
+        filled = np.flatnonzero(self.lengths)
+        with np.errstate(over="ignore"):
+            squares = np.square(X.data, dtype=np.float64)
+            self.norms[filled] = np.add.reduceat(squares, self._starts[filled])
+        self._arrays: dict[type, sweeps.Csr] = {}
+
+    def like(self, X: Matrix) -> Self:
+        """Other rows in the same form and with the same centre."""
+        return type(self)(X if sp.issparse(X) else _to_csr(X), self.centre, self.columns)
+
+    def arrays(self, dtype: type[np.floating[Any]]) -> sweeps.Csr:
+        """The rows as the sparse sweep takes them."""
+        if dtype not in self._arrays:
+            with np.errstate(over="ignore"):
+                data = read_only(self._data.astype(dtype, copy=False))
+            self._arrays[dtype] = (self._starts, self._features, data, self.norms)
+        return self._arrays[dtype]
+
+
+Points: TypeAlias = DensePoints | SparsePoints
+
+
+def as_points(X: Matrix, *, centred: bool) -> Points:
+    """Choose the form for X, a C-ordered float array or a canonical CSR matrix.
+
+    The centre is the median of a sample, which no outlier can drag away. It is zero in every
+    column that is mostly zeros, so sparse data stays sparse.
+    """
+    n, d = X.shape
+    if sp.issparse(X):
+        # The dense form must not cost much more memory than the sparse one.
+        dense_from = 1.5 * _SPARSE_BELOW if n * d < 4 * _CHUNK_CELLS else 2 / 3
+        if n * d > _SMALL_CELLS and X.nnz < dense_from * n * d:
+            X = sp.csr_array(X)
+            return SparsePoints(
+                X, _sparse_median(X[_sample(n)]) if centred else sp.csr_array((1, d))
+            )
+        X = X.toarray()
+    sample = X[_sample(n)]
+    centre = np.zeros(d)
+    if centred and n:
+        centre[:] = np.sort(sample, axis=0)[len(sample) // 2]
+    if n * d > 50 * _SMALL_CELLS and np.count_nonzero(sample) < _SPARSE_BELOW * sample.size:
+        return SparsePoints(_to_csr(X), _to_csr(centre[None]))
+    return DensePoints(X, centre)
+
+
+def _sample(n: int) -> Indices:
+    count = min(n, _SAMPLE_ROWS)
+    return np.arange(count) * n // max(count, 1)
+
+
+def _sparse_median(sample: Matrix) -> Matrix:
+    columns, counts = np.unique(sample.indices, return_counts=True)
+    common = columns[2 * counts > sample.shape[0]]
+    entries = sample.tocoo()
+    kept = np.isin(entries.col, common)
+    values = np.zeros((sample.shape[0], len(common)))
+    values[entries.row[kept], np.searchsorted(common, entries.col[kept])] = entries.data[kept]
+    median = np.sort(values, axis=0)[len(values) // 2]
+    return sp.csr_array((median, common, [0, len(common)]), shape=(1, sample.shape[1]))
+
+
+def _to_csr(X: Values) -> Matrix:
+    """What `csr_array(X)` returns, several times sooner."""
+    cells = np.flatnonzero(X != 0)
+    starts = np.searchsorted(cells, np.arange(len(X) + 1) * X.shape[1])
+    return sp.csr_array((X.ravel()[cells], cells % X.shape[1], starts), shape=X.shape)

@@ -1,0 +1,304 @@
+"""The loops that compute kernel values: every target row against every source row.
+
+Targets lie across the lanes of a vector, a *panel* at a time, and sources are read one number
+at a time, a *chunk* of rows at a time. A panel and a chunk make a *tile* of inner products,
+which becomes kernel values and is stored or summed while it is still in the L1 cache.
+
+A value depends on its two rows alone, and is the same with the two swapped. So no result
+depends on the batch, the tiling or the thread count, and stored blocks are exactly symmetric.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from widemargin.arrays import Floats, Indices, Values
+from widemargin.runtime import simd
+from widemargin.runtime.jit import compiled, compiled_reduction, subroutine
+
+RBF, POLYNOMIAL, SIGMOID = range(3)
+
+PANEL = 4  # registers
+CHUNK = 48  # source rows
+ROWS_AT_ONCE = 6  # source rows whose sums stay in registers
+_STRIP = simd.REGISTER_COUNT // 8  # the registers of a panel that fit beside those sums
+_DEPTH = 128  # features at a time: keeps a panel in L1, and rounding errors from piling up
+_TILE = CHUNK * PANEL
+_LOG2_E = 1 / math.log(2)
+_UNDERFLOW = -100.0  # 2 ** this stands for zero, and keeps clear of slow denormal numbers
+
+Formula = tuple[int, float, float, int]  # kind, gamma, coef0, degree
+
+
+class Sink(NamedTuple):
+    """Where a sweep's values go. If `slots` is empty they are summed, otherwise stored."""
+
+    store: Values  # store[slots[j], target] = K(source j, target)
+    slots: Indices
+    sums: Floats  # sums[outputs[e], target] += weights[e] * K(source positions[e], target)
+    chunk_starts: Indices  # the terms e, grouped by their source's chunk
+    positions: Indices
+    outputs: Indices
+    weights: Floats
+
+
+@subroutine
+def _apply_formula(tile: Values, count: int, formula: Formula, norms: Values) -> None:
+    """Turn inner products into kernel values; `norms` has the targets', then the sources'."""
+    kind, gamma, coef0, degree = formula
+    width = simd.lanes(tile, PANEL)
+    step = simd.lanes(tile, _STRIP)
+    for lane in range(0, width, step):
+        if kind == RBF:
+            target_norms = simd.load(norms, lane, _STRIP)
+            for j in range(count):
+                at = j * width + lane
+                both_norms = target_norms + simd.element(norms, width + j)
+                distance = simd.fma(simd.load(tile, at, _STRIP), -2.0, both_norms)
+                exponent = simd.maximum(distance * (-gamma * _LOG2_E), _UNDERFLOW)
+                simd.store(tile, at, simd.exp2(simd.minimum(exponent, 0.0)))
+            continue
+        for at in range(lane, count * width, width):
+            base = simd.fma(simd.load(tile, at, _STRIP), gamma, coef0)
+            if kind == SIGMOID:
+                exponent = simd.minimum(simd.maximum(base * (2 * _LOG2_E), -64.0), 64.0)
+                # The last term is zero, or NaN if the inner product overflowed.
+                value = 1.0 - 2.0 / (simd.exp2(exponent) + 1.0) + (base - base)
+            else:
+                value = simd.zeros(tile, _STRIP) + 1.0
+                power = degree
+                while power:
+                    if power & 1:
+                        value = value * base
+                    base = base * base
+                    power >>= 1
+            simd.store(tile, at, value)
+
+
+@subroutine
+def _deliver(tile: Values, first: int, count: int, sink: Sink, column: int) -> None:
+    """Store or sum the tile of the sources from `first` and the targets from `column`."""
+    width = simd.lanes(tile, PANEL)
+    if len(sink.slots):
+        for j in range(count):
+            at = simd.element(sink.slots, first + j) * sink.store.shape[1] + column
+            simd.store(sink.store, at, simd.load(tile, j * width, PANEL))
+        return
+    term, end = sink.chunk_starts[first // CHUNK], sink.chunk_starts[first // CHUNK + 1]
+    while term < end:
+        output = simd.element(sink.outputs, term)
+        total = simd.widen(simd.zeros(tile, PANEL))
+        while term < end and simd.element(sink.outputs, term) == output:
+            values = simd.load(tile, (simd.element(sink.positions, term) - first) * width, PANEL)
+            total = simd.fma(simd.widen(values), simd.element(sink.weights, term), total)
+            term += 1
+        simd.add_to(sink.sums, output * sink.sums.shape[1] + column, total)
+
+
+@subroutine
+def _combine(targets: Any, source: float, total: Any, direct: bool | None) -> Any:
+    if direct is None:
+        return simd.fma(targets, source, total)
+    # Scaled so that the RBF formula, given norms of zero, finds the squared distance.
+    difference = targets - source
+    return simd.fma(difference * -0.5, difference, total)
+
+
+@subroutine
+def _dense_tile(
+    panels: Values, panel: int, chunk: Values, count: int, tile: Values, direct: bool | None
+) -> None:
+    """The inner products of the panel at offset `panel` with the first rows of `chunk`."""
+    width, d = simd.lanes(tile, PANEL), chunk.shape[1]
+    for j in range(count):
+        simd.store(tile, j * width, simd.zeros(tile, PANEL))
+    for start in range(0, d, _DEPTH):
+        for j in range(0, count, ROWS_AT_ONCE):
+            for lane in range(0, width, simd.lanes(tile, _STRIP)):
+                s0 = s1 = s2 = s3 = s4 = s5 = simd.zeros(tile, _STRIP)
+                for k in range(start, min(start + _DEPTH, d)):
+                    targets = simd.load(panels, panel + k * width + lane, _STRIP)
+                    at = j * d + k
+                    s0 = _combine(targets, simd.element(chunk, at), s0, direct)
+                    s1 = _combine(targets, simd.element(chunk, at + d), s1, direct)
+                    s2 = _combine(targets, simd.element(chunk, at + 2 * d), s2, direct)
+                    s3 = _combine(targets, simd.element(chunk, at + 3 * d), s3, direct)
+                    s4 = _combine(targets, simd.element(chunk, at + 4 * d), s4, direct)
+                    s5 = _combine(targets, simd.element(chunk, at + 5 * d), s5, direct)
+                at = j * width + lane
+                simd.add_to(tile, at, s0)
+                simd.add_to(tile, at + width, s1)
+                simd.add_to(tile, at + 2 * width, s2)
+                simd.add_to(tile, at + 3 * width, s3)
+                simd.add_to(tile, at + 4 * width, s4)
+                simd.add_to(tile, at + 5 * width, s5)
+
+
+@compiled
+def pack_panels(
+    X: Values, centre: Floats, norms: Floats, rows: Indices, panels: Values, packed_norms: Values
+) -> None:
+    """Transpose `X[rows] - centre` a panel at a time, repeating the last row to fill up."""
+    width, d = simd.lanes(panels, PANEL), X.shape[1]
+    for lane in range(len(packed_norms)):
+        packed_norms[lane] = norms[rows[min(lane, len(rows) - 1)]]
+    for first in range(0, len(rows), width):
+        for start in range(0, d, _DEPTH):
+            part = panels[first * d + start * width :]
+            for lane in range(width):
+                row = rows[min(first + lane, len(rows) - 1)] * d + start
+                for k in range(min(_DEPTH, d - start)):
+                    value = simd.element(X, row + k) - simd.element(centre, start + k)
+                    simd.set_element(part, k * width + lane, value)
+
+
+@compiled
+def dense_sweep(
+    panels: Values,
+    target_norms: Values,
+    X: Values,
+    centre: Floats,
+    source_norms: Floats,
+    sources: Indices,
+    chunk: Values,
+    direct: bool | None,
+    formula: Formula,
+    sink: Sink,
+    column: int,
+) -> None:
+    """Sweep packed targets against `X[sources] - centre`, using `chunk` as a buffer.
+
+    With `direct`, which is True or None so that each compiles apart, sum squared differences.
+    """
+    width, d = simd.lanes(panels, PANEL), X.shape[1]
+    tile, norms = simd.scratch(panels, _TILE), simd.scratch(panels, _TILE)
+    for first in range(0, len(sources), CHUNK):
+        count = min(CHUNK, len(sources) - first)
+        for j in range(count):
+            row = sources[first + j]
+            norms[width + j] = source_norms[row]
+            for k in range(d):
+                simd.set_element(chunk, j * d + k, simd.element(X, row * d + k) - centre[k])
+        for target in range(0, len(target_norms), width):
+            simd.store(norms, 0, simd.load(target_norms, target, PANEL))
+            _dense_tile(panels, target * d, chunk, count, tile, direct)
+            _apply_formula(tile, count, formula, norms)
+            _deliver(tile, first, count, sink, column + target)
+
+
+Csr = tuple[Indices, Values, Values, Floats]  # indptr, indices, data, squared norms
+
+
+@compiled
+def sparse_sweep(
+    target_rows: Csr,
+    targets: Indices,
+    source_rows: Csr,
+    sources: Indices,
+    line_of: Values,
+    panel: Values,
+    formula: Formula,
+    sink: Sink,
+    column: int,
+) -> None:
+    """Sweep sparse targets against sparse sources.
+
+    `panel` gets a line for each feature that its targets have, found through `line_of`.
+    Line 0 is all zeros, and `line_of` is all zeros before and after. Filling a panel pays only
+    against many sources, so this sweep stores the transpose: a slot holds a *target's* values.
+    """
+    width = simd.lanes(panel, PANEL)
+    tile, norms = simd.scratch(panel, _TILE), simd.scratch(panel, _TILE)
+    target_starts, target_features, target_data, target_norms = target_rows
+    starts, features, data, source_norms = source_rows
+    simd.store(panel, 0, simd.zeros(panel, PANEL))
+    for target in range(0, len(targets), width):
+        members = targets[target : target + width]
+        simd.store(norms, 0, simd.zeros(norms, PANEL))
+        used = width
+        for lane in range(len(members)):
+            row = members[lane]
+            norms[lane] = target_norms[row]
+            for entry in range(target_starts[row], target_starts[row + 1]):
+                feature = simd.element(target_features, entry)
+                line = simd.element(line_of, feature)
+                if line == 0:
+                    line = used
+                    simd.set_element(line_of, feature, line)
+                    simd.store(panel, line, simd.zeros(panel, PANEL))
+                    used += width
+                simd.set_element(panel, line + lane, simd.element(target_data, entry))
+
+        for first in range(0, len(sources), CHUNK):
+            count = min(CHUNK, len(sources) - first)
+            for j in range(count):
+                row = simd.element(sources, first + j)
+                simd.set_element(norms, width + j, simd.element(source_norms, row))
+                total = simd.zeros(panel, PANEL)
+                for entry in range(simd.element(starts, row), simd.element(starts, row + 1)):
+                    line = simd.element(line_of, simd.element(features, entry))
+                    total = simd.fma(
+                        simd.load(panel, line, PANEL), simd.element(data, entry), total
+                    )
+                simd.store(tile, j * width, total)
+            _apply_formula(tile, count, formula, norms)
+            if len(sink.slots) == 0:
+                _deliver(tile, first, count, sink, column + target)
+                continue
+            for lane in range(len(members)):
+                at = sink.slots[target + lane] * sink.store.shape[1] + column + first
+                for j in range(count):
+                    simd.set_element(sink.store, at + j, simd.element(tile, j * width + lane))
+
+        for row in members:
+            for entry in range(target_starts[row], target_starts[row + 1]):
+                simd.set_element(line_of, simd.element(target_features, entry), 0)
+
+
+@compiled_reduction
+def squared_distances_to(X: Values, centre: Floats, out: Floats) -> None:
+    """Each row's squared distance from one point."""
+    for row in range(X.shape[0]):
+        total = 0.0
+        for k in range(X.shape[1]):
+            difference = X[row, k] - centre[k]
+            total += difference * difference
+        out[row] = total
+
+
+@compiled
+def sparse_squared_distances(
+    left: tuple[Values, Values, Floats], right: tuple[Values, Values, Floats], out: Floats
+) -> None:
+    """All squared distances between the rows of two CSR matrices, by direct differences."""
+    left_starts, left_features, left_data = left
+    right_starts, right_features, right_data = right
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            a, a_end = left_starts[i], left_starts[i + 1]
+            b, b_end = right_starts[j], right_starts[j + 1]
+            total = 0.0
+            while a < a_end or b < b_end:
+                in_left = b == b_end or (a < a_end and left_features[a] <= right_features[b])
+                in_right = a == a_end or (b < b_end and right_features[b] <= left_features[a])
+                difference = (left_data[a] if in_left else 0) - (right_data[b] if in_right else 0)
+                total += difference * difference
+                a += in_left
+                b += in_right
+            out[i, j] = total
+
+
+@compiled
+def lookup_sweep(
+    values: Values, sources: Indices, targets: Indices, sink: Sink, column: int
+) -> None:
+    """Sweep kernel values that exist already, as `values[source, target]`."""
+    width = simd.lanes(sink.store, PANEL)
+    tile = simd.scratch(sink.store, _TILE)
+    for first in range(0, len(sources), CHUNK):
+        count = min(CHUNK, len(sources) - first)
+        for target in range(0, len(targets), width):
+            for j in range(count):
+                row = values[sources[first + j]]
+                for lane in range(width):
+                    tile[j * width + lane] = row[targets[min(target + lane, len(targets) - 1)]]
+            _deliver(tile, first, count, sink, column + target)

@@ -1,0 +1,1 @@
+"""What the fast loops run on: the compiler, vector registers and threads."""

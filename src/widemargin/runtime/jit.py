@@ -1,0 +1,77 @@
+"""The two decorators through which all code is compiled."""
+
+import contextlib
+import functools
+import inspect
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without Numba's runtime, compiled code cannot allocate, and so threads never contend
+# for the reference counts of the arrays that they share.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def compiled(function: Function, *, reorder_sums: bool = False) -> Function:
+    """Compile a loop that Python calls. It releases the GIL and is cached on disk."""
+    # Numba names its cache files after the function and watches that one source file.
+    function.__qualname__ += f"_{_checksum_of_callees(function.__module__):08x}"
+    fastmath = {"reassoc", "contract"} if reorder_sums else False
+    dispatcher = numba.njit(nogil=True, fastmath=fastmath, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # If no folder is writable, compile in memory.
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
+
+
+def compiled_reduction(function: Function) -> Function:
+    """Like `compiled`, but sums may be reordered so that they vectorise."""
+    return compiled(function, reorder_sums=True)
+
+
+def subroutine(function: Function) -> Function:
+    """Mark a function that only compiled code calls."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def _is_ours(item: object) -> bool:
+    return getattr(inspect.getmodule(item), "__name__", "").startswith("widemargin.")
+
+
+@functools.cache
+def _checksum_of_callees(module_name: str) -> int:
+    """A checksum of our source files from which a module imports modules or functions."""
+    files = {
+        inspect.getfile(item)
+        for item in vars(sys.modules[module_name]).values()
+        if (inspect.ismodule(item) or inspect.isfunction(item)) and _is_ours(item)
+    }
+    return zlib.crc32(b"".join(Path(file).read_bytes() for file in sorted(files)))
+
+
+class _CompilationNotice(event.Listener):
+    """Explains the first pause, once, to a person at a terminal."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and _is_ours(started.data["dispatcher"].py_func):
+            self.given = True
+            if sys.stderr is not None and sys.stderr.isatty():
+                print(
+                    "widemargin: compiling for this processor; later runs reuse the result.",
+                    file=sys.stderr,
+                )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompilationNotice())

@@ -1,0 +1,1 @@
+"""The algorithms. Each solves the problem stated in `qp`, and knows nothing of labels."""

@@ -1,0 +1,149 @@
+"""The evidence that a solution is the optimum."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from widemargin.arrays import Floats
+from widemargin.runtime.jit import compiled
+from widemargin.solvers import selection
+from widemargin.solvers.qp import QP, Iterate
+
+Status = Literal["optimal", "iteration limit", "stalled"]
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """How close a fit came to the optimum, and what that took.
+
+    Attributes
+    ----------
+    status : {"optimal", "iteration limit", "stalled"}
+        "optimal" only if `violation + rounding` is within `tol`.
+    violation : float
+        The gap between the most violating pair of rows, which is what `tol` bounds.
+    rounding : float
+        How much more the violation could be, for rounding in the kernel values.
+    tol : float
+        The tolerance that was asked for.
+    primal_objective, dual_objective, duality_gap : float
+        The optimum lies between the two objectives; the gap is their difference.
+    n_support, n_bounded : int
+        The support vectors, and how many of them are at their bound.
+    n_steps, n_kernel_values : int
+        SMO steps taken, and kernel values computed.
+    precision : {"float32", "float64"}
+        The finest precision that the kernel values needed.
+    pair : tuple or None
+        For a classifier, the two classes that these figures are for. With more than two
+        classes, they are those of the worst pair.
+    pairs : dict
+        For a classifier, the certificate of each pair of classes.
+    """
+
+    status: Status
+    violation: float
+    rounding: float
+    tol: float
+    primal_objective: float
+    dual_objective: float
+    duality_gap: float
+    n_support: int
+    n_bounded: int
+    n_steps: int
+    n_kernel_values: int
+    precision: str
+    pair: tuple[Any, Any] | None = None
+    pairs: Mapping[tuple[Any, Any], "Certificate"] = field(default_factory=dict, repr=False)
+
+    def __str__(self) -> str:
+        violation = f"{self.violation:.3g} + {self.rounding:.1g} for rounding"
+        lines = {
+            "status": self.status,
+            "violation": f"{violation} (tol {self.tol:g})",
+            "primal objective": f"{self.primal_objective:.8g}",
+            "dual objective": f"{self.dual_objective:.8g}",
+            "duality gap": f"{self.duality_gap:.3g}",
+            "support vectors": f"{self.n_support:,} ({self.n_bounded:,} at their bound)",
+            "work": f"{self.n_steps:,} steps, {self.n_kernel_values:,} kernel values",
+        }
+        if self.pair and len(self.pairs) > 1:
+            lines = {f"worst of {len(self.pairs)} pairs": "{} and {}".format(*self.pair), **lines}
+        width = max(map(len, lines))
+        return "\n".join(f"{name:{width}}  {text}" for name, text in lines.items())
+
+
+def worst_of(pairs: Mapping[tuple[Any, Any], Certificate]) -> Certificate:
+    """The certificate of the worst pair of classes, with all the others attached."""
+    pair, worst = max(
+        pairs.items(),
+        key=lambda item: (item[1].status != "optimal", item[1].violation + item[1].rounding),
+    )
+    return replace(worst, pair=pair, pairs=pairs)
+
+
+class Assessment(NamedTuple):
+    """What can be read off a point, given each row's allowance for rounding."""
+
+    violation: float
+    bound: float  # the most that the true violation can be
+    spread: float  # of f
+    dual: float
+    gap: float
+    n_support: int
+    n_bounded: int
+
+
+@compiled
+def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats) -> Assessment:
+    """Assess a point, and put each group's offset (the intercept) in `offsets`."""
+    violation = bound = quadratic = linear = gap = shortfall = 0.0
+    n_support = n_bounded = 0
+    lowest, highest = np.inf, -np.inf
+    for group in range(len(qp.group_starts) - 1):
+        top = possible_top = -np.inf
+        bottom = possible_bottom = np.inf
+        free_total, n_free = 0.0, 0
+        for v in range(qp.group_starts[group], qp.group_starts[group + 1]):
+            residual, can_rise, can_fall = selection.state_of(qp, point, v)
+            beta, f, error = point.beta[v], point.f[qp.row_of[v]], errors[qp.row_of[v]]
+            if can_rise:
+                top, possible_top = max(top, residual), max(possible_top, residual + error)
+            if can_fall:
+                bottom, possible_bottom = (
+                    min(bottom, residual),
+                    min(possible_bottom, residual - error),
+                )
+            if can_rise and can_fall:
+                free_total += residual
+                n_free += 1
+            n_support += beta != 0
+            n_bounded += beta != 0 and not (can_rise and can_fall)
+            quadratic += beta * f
+            linear += beta * qp.target[v]
+            lowest, highest = min(lowest, f), max(highest, f)
+        violation, bound = max(violation, top - bottom), max(bound, possible_top - possible_bottom)
+
+        if n_free:
+            offset = free_total / n_free
+        elif top > -np.inf and bottom < np.inf:
+            offset = (top + bottom) / 2
+        else:
+            offset = top if top > -np.inf else bottom
+        offsets[group] = offset
+        for v in range(qp.group_starts[group], qp.group_starts[group + 1]):
+            excess = qp.target[v] - point.f[qp.row_of[v]] - offset
+            limit = qp.upper[v] if excess > 0 else qp.lower[v]
+            if abs(limit) == np.inf:
+                limit, shortfall = 0.0, max(shortfall, abs(excess))
+            gap += (limit - point.beta[v]) * excess
+
+    if shortfall:  # A hard margin allows no slack: scale the model up until it needs none.
+        gap += quadratic / 2 * (1 / (1 - shortfall) ** 2 - 1) if shortfall < 1 else np.inf
+    if not abs(quadratic) < np.inf:
+        violation = bound = np.inf
+    return Assessment(
+        violation, bound, highest - lowest, linear - quadratic / 2, gap, n_support, n_bounded
+    )

@@ -1,0 +1,119 @@
+"""What a solver may spend, what it has spent, and when it should give up."""
+
+import enum
+import math
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from widemargin.arrays import Floats, Indices, Values
+from widemargin.kernels.gram import Gram
+from widemargin.runtime import simd
+from widemargin.runtime.threads import Team
+from widemargin.solvers.qp import QP, Iterate
+
+_MEGABYTE = 1 << 20
+_SMALLEST_CACHE = 0.125  # MB: room for a working set of 32
+
+
+class Outcome(enum.Enum):
+    CONVERGED = enum.auto()
+    ITERATION_LIMIT = enum.auto()
+    IMPRECISE = enum.auto()  # Rounding now hides the violation.
+    STALLED = enum.auto()
+
+
+class Cache:
+    """The memory for kernel values of one fit, divided between the problems solved at once.
+
+    Sizes that steer the solver depend on the total alone, so the result does not depend on how
+    many threads share it. A thread's share only decides how often rows are computed again.
+    """
+
+    def __init__(self, megabytes: float) -> None:
+        self.total = self.share = int(min(max(megabytes, _SMALLEST_CACHE), 2**30) * _MEGABYTE)
+        self._widest = math.isqrt(self.total // 64) // 32 * 32
+        self._buffers = threading.local()
+
+    def working_set(self, n_variables: int) -> int:
+        """The most variables in a round of SMO."""
+        return min(self._widest, 1024 if n_variables < 8192 else 2048, simd.padded(2 * n_variables))
+
+    def stored_limit(self, gram: Gram) -> int:
+        """The size of subproblem to solve from stored rows. The dearer a value, the larger."""
+        worthwhile = min(max(4096 * gram.cost, 2048), 32768)
+        fitting = self.total * 0.7 / (8 * min(self._widest, 2048)) - 2 * simd.WIDEST
+        return int(min(worthwhile, fitting / 1.5))
+
+    def block_bytes(self, n_variables: int) -> int:
+        width = self.working_set(n_variables)
+        return 8 * (width + 1) * (width + simd.WIDEST)
+
+    def divide(self, grams: list[Gram], n_variables: int, wanted: int) -> int:
+        """Share out the memory between up to `wanted` problems of this size; return how many."""
+        n = min(n_variables, int(1.5 * max(map(self.stored_limit, grams))))
+        rows = min(n, max(self.working_set(n), n // 8))
+        need = self.block_bytes(n) + 8 * rows * row_length(n)
+        count = max(1, min(wanted, self.total // need))
+        self.share = self.total // count
+        return count
+
+    def buffer(self, n_bytes: int) -> Values:
+        """This thread's memory, reused because the first touch of fresh memory is slow."""
+        if len(getattr(self._buffers, "memory", ())) < n_bytes:
+            self._buffers.memory = None
+            spare = min(n_bytes + n_bytes // 2, self.share)
+            self._buffers.memory = simd.aligned_empty(spare // 8 + 1, np.float64).view(np.uint8)
+        return self._buffers.memory
+
+
+def row_length(n_rows: int) -> int:
+    """A stored row's padded length: never a power of two, which would crowd one cache set."""
+    return simd.padded(n_rows) | simd.WIDEST
+
+
+@dataclass
+class Effort:
+    """The limits and running counts of one problem."""
+
+    team: Team
+    cache: Cache
+    max_steps: int
+    report: Callable[[float], None] | None = None  # is told the violation now and then
+    steps: int = 0
+    kernel_values: int = 0
+
+    def product(self, gram: Gram, targets: Indices, sources: Indices, weights: Floats) -> Floats:
+        self.kernel_values += len(targets) * len(sources)
+        return gram.product(targets, sources, weights, self.team)
+
+
+class Watch:
+    """Decides, whenever a solver pauses, whether going on is of any use."""
+
+    _PATIENCE = 30  # pauses without a better objective or violation
+
+    def __init__(self, gram: Gram, qp: QP, point: Iterate, effort: Effort) -> None:
+        self._gram, self._qp, self._point, self._effort = gram, qp, point, effort
+        self._start = Iterate(point.beta.copy(), point.f.copy())
+        self._best_gain, self._best_violation, self._idle = 0.0, math.inf, 0
+        self.rounding = 0.0
+
+    def verdict(self, violation: float) -> Outcome | None:
+        qp, point, effort = self._qp, self._point, self._effort
+        if effort.steps >= effort.max_steps:
+            return Outcome.ITERATION_LIMIT
+        rows, weights = qp.by_row(point.beta)
+        self.rounding = self._gram.rounding(rows, rows, weights)[0].max(initial=0.0)
+        if not violation > self.rounding / 8:
+            return Outcome.IMPRECISE
+
+        mean_residual = qp.target - (point.f + self._start.f)[qp.row_of] / 2
+        gain = float(np.einsum("i,i", point.beta - self._start.beta, mean_residual))
+        improved = gain > self._best_gain * (1 + 1e-13) or violation < 0.99 * self._best_violation
+        self._best_gain = max(gain, self._best_gain)
+        self._best_violation = min(violation, self._best_violation)
+        self._idle = 0 if improved else self._idle + 1
+        return Outcome.STALLED if self._idle > self._PATIENCE else None

@@ -1,0 +1,186 @@
+"""Solving the QP exactly, in the cheapest precision that can prove it.
+
+Kernel values are twice as fast in float32, but can be too coarse to tell whether a point is
+optimal. So every row carries an allowance for its rounding error, and a point is optimal only
+if its violation is within `tol` whatever those errors are. Where that fails, the rows in doubt
+get finer values, or failing that all of them do.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.arrays import Floats
+from widemargin.kernels.gram import Gram
+from widemargin.solvers import selection
+from widemargin.solvers.certificate import Assessment, Certificate, Status, assess
+from widemargin.solvers.decomposition import descend, solve_part
+from widemargin.solvers.effort import Effort, Outcome
+from widemargin.solvers.qp import QP, Iterate
+
+_PROBES = 32  # rows on which the allowance is tested
+_REFINEMENTS = 8
+_MOST_TIGHTENING = 1e-4
+
+
+class Solution(NamedTuple):
+    beta: Floats
+    offsets: Floats  # one for each group
+    certificate: Certificate
+
+
+class KernelOverflowError(ValueError):
+    """The kernel's values are beyond float64."""
+
+
+def solve(grams: list[Gram], qp: QP, start: Floats, tol: float, effort: Effort) -> Solution:
+    """Solve `qp` from the feasible point `start`, with the first of `grams` that suffices."""
+    run = _Run(qp, start, tol, effort)
+    with np.errstate(all="ignore"):  # Overflow is expected of a precision that is too coarse.
+        for level, gram in enumerate(grams):
+            if gram.resolves(qp.rows) and run.attempt(gram, grams[level + 1 :]):
+                break
+    return run.solution()
+
+
+class _Run:
+    """One problem on its way up through the precisions."""
+
+    def __init__(self, qp: QP, start: Floats, tol: float, effort: Effort) -> None:
+        self.qp, self.start, self.tol, self.effort = qp, start, tol, effort
+        self.point = Iterate(start.copy(), np.zeros(len(qp.rows)))
+        self.errors = np.zeros(len(qp.rows))
+        self.offsets = np.zeros(len(qp.group_starts) - 1)
+        self.state = Assessment(math.inf, math.inf, 0.0, 0.0, 0.0, 0, 0)
+        self.outcome = Outcome.CONVERGED
+        self.finest: Gram | None = None
+
+    @property
+    def goal(self) -> float:
+        """`tol`, or less if decision values vary so little that `tol` would hide their order."""
+        return self.tol * min(1.0, max(self.state.spread, _MOST_TIGHTENING))
+
+    def attempt(self, gram: Gram, finer: list[Gram]) -> bool:
+        """Go as far as this precision allows. Return whether there is nothing more to do."""
+        self._take_over(gram)
+        # A tight `tol` is approached in two stages, in case this precision cannot reach it.
+        aim = max(0.8 * self.tol, 1e-5 if gram.dtype is np.float32 else 1e-10)
+        while True:
+            self.outcome = descend(gram, self.qp, self.point, aim, self.effort)
+            self._measure(gram, finer)
+            if self.state.bound <= self.goal or self.outcome is Outcome.ITERATION_LIMIT:
+                return True
+            rounding = self._rounding_near_margin()
+            wanted = 0.95 * self.goal - rounding
+            if wanted < 0.25 * self.goal:
+                if finer:
+                    break
+                wanted = max(0.25 * self.goal, rounding / 16)  # the best that float64 can do
+            if self.outcome is not Outcome.CONVERGED or aim < wanted / 4:
+                break
+            aim = min(wanted, aim / 2)
+        return self._refine(gram, finer)
+
+    def _rounding_near_margin(self) -> float:
+        """How much of the violation rounding can hide."""
+        return 2 * float(self.errors[self.qp.row_of[self.point.beta != 0]].max(initial=0.0))
+
+    def _take_over(self, gram: Gram) -> None:
+        """Compute f in this precision, and keep the earlier one's point only if it is any good."""
+        self._recompute(gram)
+        if self.finest is not None:
+            reached = self._assess().dual
+            point, self.point = self.point, Iterate(self.start.copy(), np.zeros_like(self.errors))
+            self._recompute(gram)
+            if math.isfinite(reached) and reached >= self._assess().dual:
+                self.point = point
+        self.finest = gram
+
+    def _recompute(self, gram: Gram) -> None:
+        sources, weights = self.qp.by_row(self.point.beta)
+        self.point.f[:] = (
+            self.effort.product(gram, self.qp.rows, sources, weights) if len(sources) else 0
+        )
+
+    def _assess(self) -> Assessment:
+        self.state = assess(self.qp, self.point, self.errors, self.offsets)
+        return self.state
+
+    def _measure(self, gram: Gram, finer: list[Gram]) -> None:
+        """Set each row's allowance, and assess the point with them."""
+        rows, (sources, weights) = self.qp.rows, self.qp.by_row(self.point.beta)
+        self.errors, worst_ratio = gram.rounding(rows, sources, weights)
+        self._assess()
+        rounding = 2 * self.errors.max()
+        if gram.dtype is np.float64:
+            if 100 * rounding > self.goal:  # Many updates of f may have added as much error again.
+                self._recompute(gram)
+                self._assess()
+        elif self.state.violation + worst_ratio * rounding > self.goal:
+            # Errors usually cancel, but those of repeated rows do not. Look at some.
+            probes = self.qp.row_of[self.point.beta.nonzero()[0]]
+            probes = probes[:: -(-len(probes) // _PROBES) or 1]
+            exact = self.effort.product(finer[0], rows[probes], sources, weights)
+            seen = np.abs(exact - self.point.f[probes]) / (self.errors[probes] + 1e-300)
+            if (scale := 3 * seen.max(initial=0.0)) > 1:
+                self.errors *= scale
+                self._assess()
+
+    def _refine(self, coarse: Gram, finer: list[Gram]) -> bool:
+        """Settle just the rows in doubt in a finer precision. Return whether that was enough."""
+        qp, point, extremes = self.qp, self.point, np.empty((2, 2))
+        for _ in range(_REFINEMENTS):
+            violation, _ = selection.survey(qp, point, extremes)
+            margin = 2 * self.errors.max() + max(violation, self.goal)
+            doubtful = selection.in_play(qp, point, extremes, margin).nonzero()[0]
+            if not math.isfinite(margin + violation) or not 0 < 2 * len(doubtful) < len(qp.target):
+                return False
+            positions = np.unique(qp.row_of[doubtful])
+            rows, (sources, weights) = qp.rows[positions], qp.by_row(point.beta)
+            for fine in finer:
+                errors = fine.rounding(rows, sources, weights)[0]
+                if fine.resolves(qp.rows) and 200 * errors.max() < self.goal:
+                    break
+            else:
+                return False
+
+            self.finest = fine
+            point.f[positions] = self.effort.product(fine, rows, sources, weights)
+            self.errors[positions] = errors
+            if self._assess().bound <= self.goal:
+                return True
+            aim = max(0.8 * self.goal, 0.001 * violation)
+            self.outcome, moved, changes = solve_part(
+                fine, coarse, qp, point, doubtful, aim, self.effort
+            )
+            self.errors += coarse.rounding(qp.rows, moved, changes)[0]
+            self.errors[positions] = errors + fine.rounding(rows, moved, changes)[0]
+            if self._assess().bound <= self.goal or self.outcome is Outcome.ITERATION_LIMIT:
+                return True
+        return False
+
+    def solution(self) -> Solution:
+        state, effort = self.state, self.effort
+        if self.finest is None or not math.isfinite(state.bound + state.dual):
+            raise KernelOverflowError("The kernel's values overflow float64.")
+        status: Status = "stalled"
+        if state.bound <= self.tol:
+            status = "optimal"
+        elif self.outcome is Outcome.ITERATION_LIMIT:
+            status = "iteration limit"
+        certificate = Certificate(
+            status=status,
+            violation=state.violation,
+            rounding=state.bound - state.violation,
+            tol=self.tol,
+            primal_objective=state.dual + state.gap,
+            dual_objective=state.dual,
+            duality_gap=state.gap,
+            n_support=state.n_support,
+            n_bounded=state.n_bounded,
+            n_steps=effort.steps,
+            n_kernel_values=effort.kernel_values,
+            precision=np.dtype(self.finest.dtype).name,
+        )
+        return Solution(self.point.beta, self.offsets, certificate)

@@ -1,0 +1,293 @@
+"""Second-order SMO on a working set, with kernel values from stored rows.
+
+A round chooses a working set, has its rows of K stored, moves pairs of its variables until its
+violation is a fraction of what it was, and updates f for the variables that moved.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.arrays import Floats, Indices, Values
+from widemargin.runtime import simd
+from widemargin.runtime.jit import compiled, subroutine
+from widemargin.solvers import selection
+from widemargin.solvers.qp import QP, Iterate
+
+# Why `advance` returned.
+CONVERGED, NEEDS_ROWS, PAUSED, CRAWLING = range(4)
+# The entries of `WorkingSet.counts`.
+STEPS, ROUNDS, SLOTS_USED, MISSING = range(4)
+
+NEWTON_LIMIT = 1024  # free variables in one Newton step
+_SPAN = 2  # registers
+_WORK_PER_CALL = 100_000_000  # lanes visited: some tens of milliseconds
+_BARRED = 1e30  # keeps a variable from being picked; an infinity could not be tagged
+_FLAT = 1e-12  # the least curvature, relative to the diagonal
+_SNAP = 1e-14  # a coefficient this close to its bound, relatively, is on it
+
+
+class Store(NamedTuple):
+    """Rows of K, each over all of the problem's rows."""
+
+    values: Values
+    slot_of: Indices  # for each of the problem's rows, or -1
+    missing_rows: Indices  # what the caller must compute, as rows of the data
+    missing_slots: Indices  # and where it goes
+
+
+class WorkingSet(NamedTuple):
+    """The chosen variables, and buffers with a *lane* for each. Groups start on whole vectors."""
+
+    choice: selection.Choice
+    extremes: Floats
+    counts: Indices
+    variable: Indices  # -1 for padding
+    column: Indices  # in the store
+    line: Indices  # where the lane's row starts in `block`; 0 until it is gathered
+    before: Floats
+    residual: Values  # less the group's offset, so that float32 can hold it
+    rise_bar: Values
+    fall_bar: Values
+    diagonal: Values
+    block: Values
+
+
+@subroutine
+def _padded(count: int, like: Values) -> int:
+    span = simd.lanes(like, _SPAN)
+    return (count + span - 1) // span * span
+
+
+@subroutine
+def _set_bars(qp: QP, beta: Floats, ws: WorkingSet, lane: int) -> None:
+    v = simd.element(ws.variable, lane)
+    value = simd.element(beta, v)
+    simd.set_element(ws.rise_bar, lane, 0.0 if value < simd.element(qp.upper, v) else _BARRED)
+    simd.set_element(ws.fall_bar, lane, 0.0 if value > simd.element(qp.lower, v) else _BARRED)
+
+
+@subroutine
+def _fill_lanes(qp: QP, point: Iterate, store: Store, ws: WorkingSet) -> tuple[int, int]:
+    """Lay the chosen variables out in lanes; return where the first group ends, and the last."""
+    split = lane = 0
+    for group in range(len(qp.group_starts) - 1):
+        members = ws.choice.members[ws.choice.starts[group] : ws.choice.starts[group + 1]]
+        offset = (ws.extremes[group, 0] + ws.extremes[group, 1]) / 2
+        for place in range(_padded(len(members), ws.block)):
+            ws.variable[lane], ws.column[lane], ws.line[lane] = -1, 0, 0
+            ws.residual[lane] = ws.diagonal[lane] = ws.block[lane] = 0
+            ws.rise_bar[lane] = ws.fall_bar[lane] = _BARRED
+            if place < len(members):
+                v = members[place]
+                column = qp.row_of[v]
+                ws.variable[lane], ws.column[lane], ws.before[lane] = v, column, point.beta[v]
+                ws.residual[lane] = qp.target[v] - point.f[column] - offset
+                ws.diagonal[lane] = store.values[store.slot_of[column], column]
+                _set_bars(qp, point.beta, ws, lane)
+            lane += 1
+        split = lane if group == 0 else split
+    return split, lane
+
+
+@subroutine
+def _gather(store: Store, ws: WorkingSet, lane: int, width: int, line: int) -> None:
+    """Copy a lane's row of the working set's block out of the store."""
+    row = store.slot_of[ws.column[lane]] * store.values.shape[1]
+    for other in range(width):
+        value = simd.element(store.values, row + simd.element(ws.column, other))
+        simd.set_element(ws.block, line + other, value)
+    ws.line[lane] = line
+
+
+@subroutine
+def _move_pair(qp: QP, beta: Floats, riser: int, faller: int, step: float) -> float:
+    """Move `step` from one variable to another, or as much as their bounds allow."""
+    up, down = simd.element(beta, riser), simd.element(beta, faller)
+    ceiling, floor = simd.element(qp.upper, riser), simd.element(qp.lower, faller)
+    step = min(step, ceiling - up, down - floor)
+    dust = _SNAP * step
+    simd.set_element(beta, riser, ceiling if ceiling - up - step <= dust else up + step)
+    simd.set_element(beta, faller, floor if down - floor - step <= dust else down - step)
+    return step
+
+
+@subroutine
+def _optimise(
+    qp: QP,
+    beta: Floats,
+    store: Store,
+    ws: WorkingSet,
+    split: int,
+    width: int,
+    goal: float,
+    most: int,
+) -> int:
+    """Take SMO steps until the violation is within `goal`, or `most` of them; count them."""
+    span, block = simd.lanes(ws.block, _SPAN), ws.block
+    lowest = simd.zeros(block, _SPAN) - _BARRED
+    step, i_line, j_line, next_line = 0.0, 0, 0, width  # Line 0 is zeros.
+    for steps in range(most):
+        # Apply the last step, and find the variable i that most wants to rise.
+        violation, i, first, last, start = goal, -1, 0, 0, 0
+        while start < width:
+            stop = split if start < split else width
+            top = minus_bottom = lowest
+            for at in range(start, stop, span):
+                change = simd.load(block, j_line + at, _SPAN) - simd.load(block, i_line + at, _SPAN)
+                residual = simd.fma(change, step, simd.load(ws.residual, at, _SPAN))
+                simd.store(ws.residual, at, residual)
+                rising = residual - simd.load(ws.rise_bar, at, _SPAN)
+                top = simd.maximum(simd.tag(rising, at), top)
+                falling = 0.0 - simd.load(ws.fall_bar, at, _SPAN) - residual
+                minus_bottom = simd.maximum(falling, minus_bottom)
+            best = simd.largest(top)
+            if best + simd.largest(minus_bottom) > violation:
+                violation = best + simd.largest(minus_bottom)
+                i, first, last = simd.tag_of(best), start, stop
+            start = stop
+        if i < 0:
+            return steps
+        if simd.element(ws.line, i) == 0:
+            _gather(store, ws, i, width, next_line)
+            next_line += width
+        i_line = simd.element(ws.line, i)
+
+        # Find the partner j that gains the most: slope² / curvature.
+        i_residual, i_diagonal = simd.element(ws.residual, i), simd.element(ws.diagonal, i)
+        flat = _FLAT * abs(i_diagonal) + 1e-30
+        gain = simd.zeros(block, _SPAN)
+        for at in range(first, last, span):
+            slope = (
+                i_residual - simd.load(ws.residual, at, _SPAN) - simd.load(ws.fall_bar, at, _SPAN)
+            )
+            slope = simd.maximum(slope, 0.0)
+            both = simd.load(ws.diagonal, at, _SPAN) + i_diagonal
+            curvature = simd.maximum(
+                simd.fma(simd.load(block, i_line + at, _SPAN), -2.0, both), flat
+            )
+            gain = simd.maximum(simd.tag(slope / curvature * slope, at), gain)
+        j = simd.tag_of(simd.largest(gain))
+        j_slope = np.float64(i_residual) - simd.element(ws.residual, j)
+        if not (j_slope > 0 and simd.element(ws.fall_bar, j) == 0 and first <= j < last):
+            return steps  # Every gain underflowed or overflowed.
+        if simd.element(ws.line, j) == 0:
+            _gather(store, ws, j, width, next_line)
+            next_line += width
+        j_line = simd.element(ws.line, j)
+
+        j_curvature = np.float64(i_diagonal) + simd.element(ws.diagonal, j)
+        j_curvature = max(j_curvature - 2.0 * simd.element(block, i_line + j), flat)
+        riser, faller = simd.element(ws.variable, i), simd.element(ws.variable, j)
+        step = _move_pair(qp, beta, riser, faller, j_slope / j_curvature)
+        _set_bars(qp, beta, ws, i)
+        _set_bars(qp, beta, ws, j)
+    return most
+
+
+@compiled
+def add_rows(values: Values, slots: Indices, weights: Floats, f: Floats) -> None:
+    """f += weights @ values[slots], in float64. `f` is as long as a padded row."""
+    span, length = simd.lanes(values, _SPAN), values.shape[1]
+    for first in range(0, len(slots), 8):  # A few rows at a time, for the prefetcher's sake.
+        for at in range(0, length, span):
+            total = simd.widen(simd.zeros(values, _SPAN))
+            for j in range(first, min(first + 8, len(slots))):
+                row = simd.load(values, simd.element(slots, j) * length + at, _SPAN)
+                total = simd.fma(simd.widen(row), simd.element(weights, j), total)
+            simd.add_to(f, at, total)
+
+
+@subroutine
+def _update_f(point: Iterate, store: Store, ws: WorkingSet, width: int) -> int:
+    """Account for the variables that moved, and count them."""
+    moved = 0
+    for lane in range(width):
+        change = point.beta[ws.variable[lane]] - ws.before[lane] if ws.line[lane] else 0.0
+        if change != 0:
+            ws.before[moved], ws.column[moved] = change, store.slot_of[ws.column[lane]]
+            moved += 1
+    add_rows(store.values, ws.column[:moved], ws.before, point.f)
+    return moved
+
+
+@subroutine
+def _claim_slots(qp: QP, store: Store, ws: WorkingSet) -> int:
+    """Give a slot to each chosen row that has none, list those rows, and count them."""
+    members = ws.choice.members[: ws.choice.starts[len(qp.group_starts) - 1]]
+    slot_of, capacity = store.slot_of, len(store.values)
+    wanted = 0
+    for v in members:
+        wanted += slot_of[qp.row_of[v]] < 0
+    if capacity < len(qp.rows) and ws.counts[SLOTS_USED] + wanted > capacity:
+        for position in range(len(slot_of)):  # The store is full, so start it afresh.
+            slot_of[position] = -1
+        ws.counts[SLOTS_USED] = 0
+    missing = 0
+    for v in members:
+        position = qp.row_of[v]
+        if slot_of[position] < 0:
+            slot_of[position] = store.missing_slots[missing] = ws.counts[SLOTS_USED]
+            store.missing_rows[missing] = qp.rows[position]
+            ws.counts[SLOTS_USED] += 1
+            missing += 1
+    return missing
+
+
+@subroutine
+def _patience(width: int, n_free: int) -> int:
+    """The SMO steps that take about as long as a Newton step on the free variables would."""
+    return 10 * width + min(n_free, width, NEWTON_LIMIT) ** 3 // (width + 256)
+
+
+@compiled
+def advance(
+    qp: QP, point: Iterate, store: Store, ws: WorkingSet, largest: int, tol: float, last_step: int
+) -> int:
+    """Run rounds on at most `largest` variables until the caller is needed; say why."""
+    counts, n_groups, work = ws.counts, len(qp.group_starts) - 1, 0
+    while True:
+        # Survey again even if a working set awaits: it is cheap, and saves keeping the result.
+        violation, n_free = selection.survey(qp, point, ws.extremes)
+        if violation <= tol:
+            return CONVERGED
+        if not violation < np.inf or counts[STEPS] >= last_step or work > _WORK_PER_CALL:
+            return PAUSED
+
+        # Few newcomers at first: a poor model's violators seldom prove to be support vectors.
+        newcomers = min(int(32 * 1.25 ** min(counts[ROUNDS], 16)), largest // 4)
+        if counts[MISSING] == 0:
+            per_side = max(1, newcomers // (2 * n_groups))
+            seed, reach = counts[ROUNDS], -0.3 * violation
+            selection.select(
+                qp,
+                point,
+                ws.extremes,
+                n_free,
+                largest - newcomers,
+                per_side,
+                reach,
+                0.1,
+                seed,
+                ws.choice,
+            )
+            counts[MISSING] = _claim_slots(qp, store, ws)
+            if counts[MISSING]:
+                return NEEDS_ROWS
+        counts[MISSING] = 0
+
+        split, width = _fill_lanes(qp, point, store, ws)
+        # Without all the free variables, much of a round's gain is soon undone.
+        complete = n_free + newcomers <= largest
+        goal = max(0.1 * violation, 0.7 * tol) if complete else 0.3 * violation
+        patience = _patience(width, n_free)
+        most = min(patience, last_step - counts[STEPS])
+        steps = _optimise(qp, point.beta, store, ws, split, width, goal, most)
+        moved = _update_f(point, store, ws, width)
+        counts[STEPS] += steps
+        counts[ROUNDS] += 1
+        work += steps * (width + 256) + (moved + 64) * len(qp.rows)
+        if steps == patience:
+            return CRAWLING
+        if moved == 0:
+            return PAUSED

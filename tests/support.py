@@ -1,0 +1,41 @@
+"""Data and assertions that several test modules use."""
+
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+
+from benchmarks import optimality
+
+
+def overlapping(n=300, d=4, classes=2, seed=0, distance=1.5):
+    """Gaussian clouds that overlap, so that some coefficients are free and some at C."""
+    rng = np.random.default_rng(seed)
+    y = rng.permutation(np.arange(n) % classes)
+    centres = rng.normal(size=(classes, d))
+    centres *= distance / np.linalg.norm(centres - centres.mean(0), axis=1, keepdims=True)
+    return rng.normal(size=(n, d)) + (centres - centres.mean(0))[y], y
+
+
+def assert_optimal(model, X, y, sample_weight=None):
+    """The model says that it is optimal, and an independent computation agrees."""
+    assert model.certificate_.status == "optimal"
+    verdict = optimality.check(model, X, y, sample_weight)
+    assert verdict.holds(model.tol * 1.001 + 1e-13), verdict
+    return verdict
+
+
+def assert_same_model(first, second):
+    for name in "support_", "dual_coef_", "intercept_", "n_iter_":
+        np.testing.assert_array_equal(
+            *(optimality.dense(getattr(model, name)) for model in (first, second)), err_msg=name
+        )
+
+
+def run_python(code, **options):
+    """Run code in a new interpreter, and return what it printed."""
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout

@@ -1,0 +1,20 @@
+"""The independent check must itself tell right from wrong."""
+
+import pytest
+from sklearn import svm
+
+from benchmarks import optimality
+from tests.support import overlapping
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_it_accepts_scikit_learns_optimum_and_nothing_near_it(classes):
+    X, y = overlapping(classes=classes)
+    assert optimality.check(svm.SVC().fit(X, y), X, y).holds(1e-3)
+    assert optimality.check(svm.SVC(tol=0.05).fit(X, y), X, y).violation > 0.01
+
+    shifted = svm.SVC().fit(X, y)
+    shifted.intercept_[-1] += 0.01
+    assert optimality.check(shifted, X, y).intercept_error > 0.009
+
+    assert optimality.check(svm.SVC().fit(X, y).set_params(C=0.999), X, y).infeasibility > 1e-4

@@ -1,0 +1,117 @@
+"""The general QP, against Clarabel and plain NumPy."""
+
+import clarabel
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose
+from sklearn.metrics.pairwise import rbf_kernel
+
+from widemargin.kernels.formulas import FormulaKernel
+from widemargin.runtime.threads import Team
+from widemargin.solvers import selection, smo
+from widemargin.solvers.effort import Cache, Effort
+from widemargin.solvers.newton import newton_step
+from widemargin.solvers.precision import solve
+from widemargin.solvers.qp import QP, Iterate
+
+
+def random_problem(n_rows, per_row, n_groups, seed=0):
+    """Rows, their kernel, a QP with uneven bounds, and a feasible start that is not zero."""
+    rng = np.random.default_rng(seed)
+    X, n = rng.normal(size=(n_rows, 3)), n_rows * per_row
+    lower, upper = -rng.uniform(0, 3, n), rng.uniform(0, 3, n)
+    row_of = np.concatenate([rng.permutation(n_rows) for _ in range(per_row)])
+    starts = np.array([0, n] if n_groups == 1 else [0, n // 3, n])
+    qp = QP(rng.normal(size=n), lower, upper, row_of, np.arange(n_rows), starts)
+    return X, rbf_kernel(X, gamma=0.5), qp, rng.uniform(lower, upper)
+
+
+def group_matrix(qp):
+    group = np.repeat(np.arange(len(qp.group_starts) - 1), np.diff(qp.group_starts))
+    return (group == np.unique(group)[:, None]).astype(float)
+
+
+def clarabel_optimum(K, qp, start):
+    n, groups = len(start), group_matrix(qp)
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    result = clarabel.DefaultSolver(
+        sp.csc_matrix(np.triu(K[np.ix_(qp.row_of, qp.row_of)])),
+        -qp.target,
+        sp.csc_matrix(np.vstack([groups, np.eye(n), -np.eye(n)])),
+        np.concatenate([groups @ start, qp.upper, -qp.lower]),
+        [clarabel.ZeroConeT(len(groups)), clarabel.NonnegativeConeT(2 * n)],
+        settings,
+    ).solve()
+    return -result.obj_val, result.z[: len(groups)]
+
+
+@pytest.mark.parametrize("megabytes", [0.1, 100], ids=["subsets", "stored"])
+@pytest.mark.parametrize("n_groups", [1, 2])
+@pytest.mark.parametrize("per_row", [1, 2])
+def test_the_optimum_is_clarabels(per_row, n_groups, megabytes):
+    X, K, qp, start = random_problem(240 // per_row, per_row, n_groups)
+    effort = Effort(Team(), Cache(megabytes), 10**9)
+    beta, offsets, certificate = solve(FormulaKernel("rbf", 0.5).grams(X), qp, start, 1e-7, effort)
+    objective, expected_offsets = clarabel_optimum(K, qp, start)
+
+    assert certificate.status == "optimal"
+    assert ((qp.lower <= beta) & (beta <= qp.upper)).all()
+    assert_allclose(group_matrix(qp) @ (beta - start), 0, atol=1e-11)
+    by_row = np.bincount(qp.row_of, beta)
+    assert_allclose(qp.target @ beta - by_row @ K @ by_row / 2, objective, rtol=1e-7)
+    assert_allclose(
+        [certificate.dual_objective, certificate.primal_objective], objective, rtol=1e-7
+    )
+    assert_allclose(offsets, expected_offsets, atol=1e-4)
+
+
+def test_survey_and_select_match_sorting():
+    _, K, qp, beta = random_problem(200, 2, 2)
+    beta = np.choose(np.arange(400) % 5, [beta, qp.lower, qp.lower, qp.upper, qp.upper])
+    point, extremes = Iterate(beta, K @ np.bincount(qp.row_of, beta)), np.empty((2, 2))
+    residual = qp.target - point.f[qp.row_of]
+    violation, n_free = selection.survey(qp, point, extremes)
+    choice = selection.Choice.of_size(400)
+    selection.select(qp, point, extremes, n_free, n_free, 7, np.inf, 0.0, 0, choice)
+
+    assert n_free == 80
+    for group, inside in enumerate(group_matrix(qp).astype(bool)):
+        rising, falling = inside & (beta < qp.upper), inside & (beta > qp.lower)
+        assert extremes[group].tolist() == [residual[rising].max(), residual[falling].min()]
+        expected = {
+            *np.flatnonzero(rising & falling),
+            *sorted(np.flatnonzero(rising & ~falling), key=lambda v: -residual[v])[:7],
+            *sorted(np.flatnonzero(falling & ~rising), key=lambda v: residual[v])[:7],
+        }
+        assert sorted(choice.members[choice.starts[group] : choice.starts[group + 1]]) == sorted(
+            expected
+        )
+    assert violation == (extremes[:, 0] - extremes[:, 1]).max()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_add_rows_matches_a_matrix_product(dtype):
+    rng = np.random.default_rng(0)
+    values, f = rng.normal(size=(30, 192)).astype(dtype), rng.normal(size=192)
+    slots, weights = rng.permutation(30)[:19], rng.normal(size=19)
+    expected = f + weights @ values[slots].astype(float)
+    smo.add_rows(values, slots, weights, f)
+    assert_allclose(f, expected, atol=1e-13)
+
+
+@pytest.mark.parametrize("n_groups", [1, 2])
+def test_a_newton_step_levels_the_variables_that_stay_free(n_groups):
+    _, K, qp, start = random_problem(64, 1, n_groups)
+    point, everything = Iterate(start.copy(), K @ np.bincount(qp.row_of, start)), np.arange(64)
+    newton_step(
+        qp, point, smo.Store(K, everything, everything, everything), everything, np.empty(4096)
+    )
+
+    assert_allclose(point.f, K @ np.bincount(qp.row_of, point.beta), atol=1e-11)
+    assert_allclose(group_matrix(qp) @ (point.beta - start), 0, atol=1e-11)
+    free = (qp.lower < point.beta) & (point.beta < qp.upper)
+    assert 5 < free.sum() < 60
+    for inside in group_matrix(qp).astype(bool):
+        assert np.ptp((qp.target - point.f[qp.row_of])[free & inside]) < 1e-9
