@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import chi2_kernel
 
 
 class Optimality(NamedTuple):
@@ -36,7 +37,12 @@ def gamma_of(model: Any, X: Any, weights: np.ndarray) -> float:
     else:
         mean = np.average(X.mean(axis=1), weights=weights)
         variance = np.average(((X - mean) ** 2).mean(axis=1), weights=weights)
-    return 1 / (X.shape[1] * variance) if variance > 1e-28 * mean**2 else 1.0
+    if variance <= 1e-28 * mean**2:
+        return 1.0
+    unit = {"laplacian": np.sqrt(variance), "chi2": variance / (mean or 1)}.get(
+        model.kernel, variance
+    )
+    return 1 / (X.shape[1] * unit)
 
 
 def kernel_matrix(model: Any, gamma: float, A: Any, B: Any, *, direct: bool = True) -> np.ndarray:
@@ -45,6 +51,10 @@ def kernel_matrix(model: Any, gamma: float, A: Any, B: Any, *, direct: bool = Tr
         return dense(model.kernel(A, B))
     if model.kernel == "rbf" and direct:
         return np.exp(-gamma * cdist(dense(A), dense(B), "sqeuclidean"))
+    if model.kernel == "laplacian":
+        return np.exp(-gamma * cdist(dense(A), dense(B), "cityblock"))
+    if model.kernel == "chi2":
+        return chi2_kernel(dense(A).copy(), dense(B).copy(), gamma=gamma)
     products = dense(A @ B.T)
     if model.kernel == "rbf":
         a, b = (np.ravel((M.multiply(M) if sp.issparse(M) else M * M).sum(axis=1)) for M in (A, B))

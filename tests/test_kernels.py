@@ -18,6 +18,8 @@ from widemargin.runtime.threads import Team
 
 KERNELS = [
     FormulaKernel("rbf", 0.02),
+    FormulaKernel("laplacian", 0.02),
+    FormulaKernel("chi2", 0.02),
     FormulaKernel("linear"),
     FormulaKernel("poly", 0.02, 5, 0.5),
     FormulaKernel("poly", 0.02, 0, 0.5),
@@ -43,7 +45,7 @@ def rows_of(form, n, d, seed=0):
 
 def stored_block(gram, rows):
     block = np.empty((len(rows), simd.padded(len(rows))), gram.dtype)
-    gram.row_writer(rows, Team())(rows, block, np.arange(len(rows)))
+    gram.row_writer(rows, block, np.arange(len(rows)), Team()).write(rows)
     return block[:, : len(rows)]
 
 
@@ -51,6 +53,7 @@ def stored_block(gram, rows):
 @pytest.mark.parametrize(("form", "d"), [("dense", 1), ("dense", 131), ("sparse", 300)])
 def test_blocks_and_products_match_numpy(kernel, form, d):
     X, rng = rows_of(form, 203, d), np.random.default_rng(1)
+    X = abs(X) if kernel.name == "chi2" else X
     assert isinstance(as_points(X, centred=True), SparsePoints if form == "sparse" else DensePoints)
     rows, sources = rng.permutation(203)[:150], rng.permutation(203)[:101]
     weights = rng.normal(size=101)

@@ -85,7 +85,10 @@ class KernelModel:
         if not len(sources):
             return np.repeat(intercepts, len(rows), axis=1)
         grams = grams_for(X)
-        quick, exact = grams[0], next(gram for gram in grams if gram.is_exact or gram is grams[-1])
+        quick, exact = (
+            grams[0],
+            next(gram for gram in grams if gram.is_exact() or gram is grams[-1]),
+        )
         worthwhile = len(rows) * len(sources) * quick.cost > _WORTH_SCREENING
         if not (
             signs_only and worthwhile and quick.dtype is np.float32 and quick.resolves(sources)

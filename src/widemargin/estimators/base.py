@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.arrays import Floats, Matrix
 from widemargin.estimators import diagnosis, validation
-from widemargin.kernels.formulas import FormulaKernel
+from widemargin.kernels.formulas import FORMULAS, FormulaKernel
 from widemargin.kernels.given import CallableKernel, PrecomputedKernel, count_rows
 from widemargin.kernels.gram import Kernel
 from widemargin.model import KernelModel
@@ -44,7 +44,7 @@ def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
 
 class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "kernel": [StrOptions({"linear", "poly", "rbf", "sigmoid", "precomputed"}), callable],
+        "kernel": [StrOptions({*FORMULAS, "precomputed"}), callable],
         "degree": [Interval(Integral, 0, 2**31, closed="left")],
         "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
         "coef0": [Interval(Real, None, None, closed="neither")],
@@ -158,7 +158,7 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
         elif self.gamma == "auto" or self.kernel == "linear":
             self._gamma = 1 / X.shape[1]
         else:
-            self._gamma = scale_gamma(X, weights)
+            self._gamma = scale_gamma(self.kernel, X, weights)
         return FormulaKernel(self.kernel, self._gamma, self.degree, self.coef0)
 
     def _scale_advice(self, X: Matrix) -> str:

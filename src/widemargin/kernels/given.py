@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from widemargin.arrays import Floats, Indices, Matrix
 from widemargin.kernels import sweeps
-from widemargin.kernels.gram import Against, BlockGram, Gram, Sweep
+from widemargin.kernels.gram import Against, BlockGram, Gram, Prepared
 from widemargin.kernels.points import read_only
 
 
@@ -38,11 +38,11 @@ class _LookupGram(Gram):
         self.values, self.lines = read_only(values), lines
         self.target_factors, self.source_factors = target_factors, source_factors
 
-    def prepare(self, targets: Indices) -> Sweep:
+    def prepare(self, targets: Indices) -> Prepared:
         def sweep(sources: Indices, start: int, stop: int, sink: sweeps.Sink, column: int) -> None:
             sweeps.lookup_sweep(self.values, self.lines[sources], targets[start:stop], sink, column)
 
-        return sweep
+        return Prepared(sweep)
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,9 @@ import numpy as np
 
 from widemargin.arrays import Floats, Indices, Matrix, Values
 from widemargin.kernels.points import read_only
-from widemargin.kernels.sweeps import CHUNK, Sink, lookup_sweep
+from widemargin.kernels.sweeps import CHUNK, DenseJob, Sink, lookup_sweep
 from widemargin.runtime import simd
 from widemargin.runtime.threads import Team
-
-# Sweep sources against the prepared targets[start:stop]; the last argument is the sink's column.
-Sweep = Callable[[Indices, int, int, Sink, int], None]
-RowWriter = Callable[[Indices, Values, Indices], None]
 
 _WORTH_A_THREAD = 150e3  # ns of work
 _LONGEST_TASK = 30e6  # ns, so that Ctrl-C is answered promptly
@@ -54,6 +50,21 @@ class Terms(NamedTuple):
         return cls(shape[1], starts, positions[order], outputs[order], weights[order])
 
 
+class Prepared(NamedTuple):
+    """Targets that are ready for any number of sweeps."""
+
+    sweep: Callable[[Indices, int, int, Sink, int], None]  # sources, start, stop, sink, its column
+    job: DenseJob | None = None  # lets compiled code sweep them without coming back to Python
+
+
+class RowWriter(NamedTuple):
+    """Two ways to set `store[slots[j], i]` to K(sources[j], targets[i])."""
+
+    write: Callable[[Indices], None]  # takes the sources
+    shortcut: tuple[DenseJob, Values, Sink] | None  # for compiled code: `dense_sweep`'s arguments
+    shortcut_limit: int  # the most sources for which the shortcut is as quick
+
+
 class Gram(ABC):
     """K(source row, target row) for two sets of rows, at one precision.
 
@@ -65,15 +76,18 @@ class Gram(ABC):
     target_factors: Floats
     source_factors: Floats
     threaded = True
-    is_exact = True  # Nothing finer would give better decision values.
 
     @abstractmethod
-    def prepare(self, targets: Indices) -> Sweep:
-        """Lay out these targets, once, for any number of sweeps."""
+    def prepare(self, targets: Indices) -> Prepared:
+        """Lay out these targets as the sweeps want them."""
 
     def bytes_per_target(self, n_sources: int) -> float:
         """The memory that a sweep needs for each of its targets."""
         return 8
+
+    def is_exact(self) -> bool:
+        """Whether nothing finer would give better decision values."""
+        return True
 
     def resolves(self, sources: Indices) -> bool:
         """Whether these rows are tame enough for the error model to hold at this precision."""
@@ -108,25 +122,28 @@ class Gram(ABC):
         sink = Sink(np.empty((0, 0), self.dtype), _NO_INDICES, sums, *terms[1:])
 
         def sweep_part(start: int, stop: int) -> None:
-            self.prepare(targets[start:stop])(sources, 0, stop - start, sink, start)
+            self.prepare(targets[start:stop]).sweep(sources, 0, stop - start, sink, start)
 
         longest = _TILE_BYTES / self.bytes_per_target(len(sources))
         self._in_parts(sweep_part, len(targets), len(sources), longest, team)
         return sums[:, : len(targets)]
 
-    def row_writer(self, targets: Indices, team: Team) -> RowWriter:
-        """A function that sets `store[slots[j], i]` to K(sources[j], targets[i])."""
-        sweep = self.prepare(targets)
+    def row_writer(self, targets: Indices, store: Values, slots: Indices, team: Team) -> RowWriter:
+        (sweep, job), sink = self.prepare(targets), Sink(store, slots, *_NO_TERMS)
 
-        def write(sources: Indices, store: Values, slots: Indices) -> None:
-            sink = Sink(store, slots, *_NO_TERMS)
-
+        def write(sources: Indices) -> None:
             def sweep_part(start: int, stop: int) -> None:
                 sweep(sources, start, stop, sink, start)
 
             self._in_parts(sweep_part, len(targets), len(sources), math.inf, team)
 
-        return write
+        if job is None:
+            return RowWriter(write, None, 0)
+        row_cost, alone = len(targets) * self.cost, 2 * _WORTH_A_THREAD
+        if row_cost * min(len(targets), 256) > alone and team.available() == 1:
+            alone = _LONGEST_TASK / 10
+        chunk = np.zeros((CHUNK, job.X.shape[1]), self.dtype)
+        return RowWriter(write, (job, chunk, sink), int(alone / row_cost))
 
     def _in_parts(
         self,
@@ -169,13 +186,13 @@ class BlockGram(Gram):
     def bytes_per_target(self, n_sources: int) -> float:
         return 8.0 * max(1, n_sources)
 
-    def prepare(self, targets: Indices) -> Sweep:
+    def prepare(self, targets: Indices) -> Prepared:
         def sweep(sources: Indices, start: int, stop: int, sink: Sink, column: int) -> None:
             values = np.ascontiguousarray(self.block(sources, targets[start:stop]))
             rows, columns = map(np.arange, values.shape)
             lookup_sweep(read_only(values), rows, columns, sink, column)
 
-        return sweep
+        return Prepared(sweep)
 
 
 class Against(NamedTuple):

@@ -28,11 +28,14 @@ def squared_distances_to(X: Values, centre: Floats) -> Floats:
 
 
 class DensePoints:
-    """The rows of `X - centre`. They are subtracted when read, so X is not copied."""
+    """The rows of `X - centre`. They are subtracted when read, so X is not copied.
 
-    def __init__(self, X: Values, centre: Floats) -> None:
-        self.X, self.centre = read_only(X), centre
-        self.norms = squared_distances_to(X, centre)
+    `norms` are their squared lengths, or zeros if there is no centre.
+    """
+
+    def __init__(self, X: Values, centre: Floats | None) -> None:
+        self.X, self.centre = read_only(X), np.zeros(X.shape[1]) if centre is None else centre
+        self.norms = np.zeros(len(X)) if centre is None else squared_distances_to(X, centre)
         self.terms_per_row = float(X.shape[1])
 
     def like(self, X: Matrix) -> Self:
@@ -41,18 +44,16 @@ class DensePoints:
 
 
 class SparsePoints:
-    """The rows of `X - centre`, where `centre` is one sparse row.
+    """The rows of `X - centre`, where `centre` is one sparse row. `norms` is Σ|x| ** power.
 
-    A matrix with far more columns than values is narrowed to `columns`, so that memory follows
-    the values. Features outside them share one more column, which no source row has.
+    If `columns` is given, only those are told apart, so that memory follows the values and not
+    the width. Its last entry stands for all other features, which no source row may have.
     """
 
-    def __init__(self, X: Matrix, centre: Matrix, columns: Values | None = None) -> None:
-        self.X, self.centre = X, centre
+    def __init__(self, X: Matrix, centre: Matrix, power: int, columns: Values | None) -> None:
+        self.X, self.centre, self.power = X, centre, power
         if centre.nnz:
             X = X - centre[np.zeros(X.shape[0], np.intp)]
-        if columns is None and X.shape[1] > max(4 * X.nnz, 1 << 20):
-            columns = np.append(np.unique(X.indices), X.shape[1])
         self.columns, self.n_columns, features = columns, X.shape[1], X.indices
         if columns is not None:
             self.n_columns, found = len(columns), np.searchsorted(columns, features)
@@ -66,13 +67,15 @@ class SparsePoints:
         self.norms = np.zeros(X.shape[0])
         filled = np.flatnonzero(self.lengths)
         with np.errstate(over="ignore"):
-            squares = np.square(X.data, dtype=np.float64)
-            self.norms[filled] = np.add.reduceat(squares, self._starts[filled])
+            sizes = (np.square if power == 2 else np.abs)(X.data, dtype=np.float64)
+            self.norms[filled] = np.add.reduceat(sizes, self._starts[filled])
         self._arrays: dict[type, sweeps.Csr] = {}
 
     def like(self, X: Matrix) -> Self:
         """Other rows in the same form and with the same centre."""
-        return type(self)(X if sp.issparse(X) else _to_csr(X), self.centre, self.columns)
+        return type(self)(
+            X if sp.issparse(X) else _to_csr(X), self.centre, self.power, self.columns
+        )
 
     def arrays(self, dtype: type[np.floating[Any]]) -> sweeps.Csr:
         """The rows as the sparse sweep takes them."""
@@ -86,7 +89,7 @@ class SparsePoints:
 Points: TypeAlias = DensePoints | SparsePoints
 
 
-def as_points(X: Matrix, *, centred: bool) -> Points:
+def as_points(X: Matrix, *, centred: bool, power: int = 2) -> Points:
     """Choose the form for X, a C-ordered float array or a canonical CSR matrix.
 
     The centre is the median of a sample, which no outlier can drag away. It is zero in every
@@ -98,16 +101,16 @@ def as_points(X: Matrix, *, centred: bool) -> Points:
         dense_from = 1.5 * _SPARSE_BELOW if n * d < 4 * _CHUNK_CELLS else 2 / 3
         if n * d > _SMALL_CELLS and X.nnz < dense_from * n * d:
             X = sp.csr_array(X)
-            return SparsePoints(
-                X, _sparse_median(X[_sample(n)]) if centred else sp.csr_array((1, d))
-            )
+            median = _sparse_median(X[_sample(n)]) if centred else sp.csr_array((1, d))
+            columns = np.append(np.unique(X.indices), d) if d > max(4 * X.nnz, 1 << 20) else None
+            return SparsePoints(X, median, power, columns)
         X = X.toarray()
     sample = X[_sample(n)]
     centre = np.zeros(d)
     if centred and n:
         centre[:] = np.sort(sample, axis=0)[len(sample) // 2]
     if n * d > 50 * _SMALL_CELLS and np.count_nonzero(sample) < _SPARSE_BELOW * sample.size:
-        return SparsePoints(_to_csr(X), _to_csr(centre[None]))
+        return SparsePoints(_to_csr(X), _to_csr(centre[None]), power, None)
     return DensePoints(X, centre)
 
 

@@ -15,7 +15,10 @@ from widemargin.arrays import Floats, Indices, Values
 from widemargin.runtime import simd
 from widemargin.runtime.jit import compiled, compiled_reduction, subroutine
 
-RBF, POLYNOMIAL, SIGMOID = range(3)
+# Kinds of formula. The first takes the distance `target norm + source norm - 2 * inner product`.
+EXPONENTIAL, POLYNOMIAL, SIGMOID = range(3)
+# Distances between two numbers. Where a metric may be None, for a plain product, each compiles apart.
+SQUARED, ABSOLUTE, CHI_SQUARED = range(3)
 
 PANEL = 4  # registers
 CHUNK = 48  # source rows
@@ -41,6 +44,18 @@ class Sink(NamedTuple):
     weights: Floats
 
 
+class DenseJob(NamedTuple):
+    """Packed targets, and the rows `X - centre` from which sources are drawn."""
+
+    panels: Values
+    target_norms: Values
+    X: Values
+    centre: Floats
+    source_norms: Floats
+    formula: Formula
+    metric: int | None  # With a metric, distances are summed directly and the norms are not used.
+
+
 @subroutine
 def _apply_formula(tile: Values, count: int, formula: Formula, norms: Values) -> None:
     """Turn inner products into kernel values; `norms` has the targets', then the sources'."""
@@ -48,7 +63,7 @@ def _apply_formula(tile: Values, count: int, formula: Formula, norms: Values) ->
     width = simd.lanes(tile, PANEL)
     step = simd.lanes(tile, _STRIP)
     for lane in range(0, width, step):
-        if kind == RBF:
+        if kind == EXPONENTIAL:
             target_norms = simd.load(norms, lane, _STRIP)
             for j in range(count):
                 at = j * width + lane
@@ -95,35 +110,52 @@ def _deliver(tile: Values, first: int, count: int, sink: Sink, column: int) -> N
 
 
 @subroutine
-def _combine(targets: Any, source: float, total: Any, direct: bool | None) -> Any:
-    if direct is None:
+def _distance(left: Any, right: Any, metric: int) -> Any:
+    difference = left - right
+    if metric == SQUARED:
+        return difference * difference
+    if metric == ABSOLUTE:
+        return simd.absolute(difference)
+    return difference * simd.maximum(difference / (left + right), -1.0)  # 0 / 0 becomes -1.
+
+
+@subroutine
+def _add_dense(targets: Any, source: float, total: Any, metric: int | None) -> Any:
+    if metric is None:
         return simd.fma(targets, source, total)
-    # Scaled so that the RBF formula, given norms of zero, finds the squared distance.
-    difference = targets - source
-    return simd.fma(difference * -0.5, difference, total)
+    return simd.fma(_distance(targets, source, metric), -0.5, total)
+
+
+@subroutine
+def _add_sparse(targets: Any, source: float, total: Any, metric: int | None) -> Any:
+    if metric is None:
+        return simd.fma(targets, source, total)
+    # The metric's counterpart of a product: it too is zero unless both numbers are non-zero.
+    apart = simd.absolute(targets) + abs(source)  # chi-squared's too, for positive numbers
+    return simd.fma(apart - _distance(targets, source, metric), 0.5, total)
 
 
 @subroutine
 def _dense_tile(
-    panels: Values, panel: int, chunk: Values, count: int, tile: Values, direct: bool | None
+    job: DenseJob, target: int, chunk: Values, count: int, tile: Values, zero: Any, lanes: int
 ) -> None:
-    """The inner products of the panel at offset `panel` with the first rows of `chunk`."""
-    width, d = simd.lanes(tile, PANEL), chunk.shape[1]
+    """Inner products of `count` rows with `lanes` targets, a vector like `zero` at a time."""
+    width, d, metric = simd.lanes(tile, PANEL), chunk.shape[1], job.metric
     for j in range(count):
         simd.store(tile, j * width, simd.zeros(tile, PANEL))
     for start in range(0, d, _DEPTH):
         for j in range(0, count, ROWS_AT_ONCE):
-            for lane in range(0, width, simd.lanes(tile, _STRIP)):
-                s0 = s1 = s2 = s3 = s4 = s5 = simd.zeros(tile, _STRIP)
+            for lane in range(0, lanes, simd.lanes(tile, zero)):
+                s0 = s1 = s2 = s3 = s4 = s5 = zero
                 for k in range(start, min(start + _DEPTH, d)):
-                    targets = simd.load(panels, panel + k * width + lane, _STRIP)
+                    targets = simd.load(job.panels, target * d + k * width + lane, zero)
                     at = j * d + k
-                    s0 = _combine(targets, simd.element(chunk, at), s0, direct)
-                    s1 = _combine(targets, simd.element(chunk, at + d), s1, direct)
-                    s2 = _combine(targets, simd.element(chunk, at + 2 * d), s2, direct)
-                    s3 = _combine(targets, simd.element(chunk, at + 3 * d), s3, direct)
-                    s4 = _combine(targets, simd.element(chunk, at + 4 * d), s4, direct)
-                    s5 = _combine(targets, simd.element(chunk, at + 5 * d), s5, direct)
+                    s0 = _add_dense(targets, simd.element(chunk, at), s0, metric)
+                    s1 = _add_dense(targets, simd.element(chunk, at + d), s1, metric)
+                    s2 = _add_dense(targets, simd.element(chunk, at + 2 * d), s2, metric)
+                    s3 = _add_dense(targets, simd.element(chunk, at + 3 * d), s3, metric)
+                    s4 = _add_dense(targets, simd.element(chunk, at + 4 * d), s4, metric)
+                    s5 = _add_dense(targets, simd.element(chunk, at + 5 * d), s5, metric)
                 at = j * width + lane
                 simd.add_to(tile, at, s0)
                 simd.add_to(tile, at + width, s1)
@@ -153,39 +185,30 @@ def pack_panels(
 
 @compiled
 def dense_sweep(
-    panels: Values,
-    target_norms: Values,
-    X: Values,
-    centre: Floats,
-    source_norms: Floats,
-    sources: Indices,
-    chunk: Values,
-    direct: bool | None,
-    formula: Formula,
-    sink: Sink,
-    column: int,
+    job: DenseJob, sources: Indices, start: int, stop: int, chunk: Values, sink: Sink, column: int
 ) -> None:
-    """Sweep packed targets against `X[sources] - centre`, using `chunk` as a buffer.
-
-    With `direct`, which is True or None so that each compiles apart, sum squared differences.
-    """
-    width, d = simd.lanes(panels, PANEL), X.shape[1]
-    tile, norms = simd.scratch(panels, _TILE), simd.scratch(panels, _TILE)
+    """Sweep the job's targets from `start` to `stop` against sources; `chunk` is a buffer."""
+    X, centre, d = job.X, job.centre, job.X.shape[1]
+    tile, norms = simd.scratch(chunk, _TILE), simd.scratch(chunk, _TILE)
+    width, norm_weight = simd.lanes(tile, PANEL), 1.0 if job.metric is None else 0.0
     for first in range(0, len(sources), CHUNK):
         count = min(CHUNK, len(sources) - first)
         for j in range(count):
             row = sources[first + j]
-            norms[width + j] = source_norms[row]
+            norms[width + j] = job.source_norms[row] * norm_weight
             for k in range(d):
                 simd.set_element(chunk, j * d + k, simd.element(X, row * d + k) - centre[k])
-        for target in range(0, len(target_norms), width):
-            simd.store(norms, 0, simd.load(target_norms, target, PANEL))
-            _dense_tile(panels, target * d, chunk, count, tile, direct)
-            _apply_formula(tile, count, formula, norms)
-            _deliver(tile, first, count, sink, column + target)
+        for target in range(start, stop, width):
+            simd.store(norms, 0, simd.load(job.target_norms, target, PANEL) * norm_weight)
+            if stop - target > simd.lanes(tile, 1):
+                _dense_tile(job, target, chunk, count, tile, simd.zeros(tile, _STRIP), width)
+            else:  # such as one row to predict
+                _dense_tile(job, target, chunk, count, tile, simd.zeros(tile, 1), 1)
+            _apply_formula(tile, count, job.formula, norms)
+            _deliver(tile, first, count, sink, column + target - start)
 
 
-Csr = tuple[Indices, Values, Values, Floats]  # indptr, indices, data, squared norms
+Csr = tuple[Indices, Values, Values, Floats]  # indptr, indices, data, norms
 
 
 @compiled
@@ -197,6 +220,7 @@ def sparse_sweep(
     line_of: Values,
     panel: Values,
     formula: Formula,
+    metric: int | None,
     sink: Sink,
     column: int,
 ) -> None:
@@ -236,9 +260,8 @@ def sparse_sweep(
                 total = simd.zeros(panel, PANEL)
                 for entry in range(simd.element(starts, row), simd.element(starts, row + 1)):
                     line = simd.element(line_of, simd.element(features, entry))
-                    total = simd.fma(
-                        simd.load(panel, line, PANEL), simd.element(data, entry), total
-                    )
+                    values = simd.load(panel, line, PANEL)
+                    total = _add_sparse(values, simd.element(data, entry), total, metric)
                 simd.store(tile, j * width, total)
             _apply_formula(tile, count, formula, norms)
             if len(sink.slots) == 0:
@@ -263,28 +286,6 @@ def squared_distances_to(X: Values, centre: Floats, out: Floats) -> None:
             difference = X[row, k] - centre[k]
             total += difference * difference
         out[row] = total
-
-
-@compiled
-def sparse_squared_distances(
-    left: tuple[Values, Values, Floats], right: tuple[Values, Values, Floats], out: Floats
-) -> None:
-    """All squared distances between the rows of two CSR matrices, by direct differences."""
-    left_starts, left_features, left_data = left
-    right_starts, right_features, right_data = right
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            a, a_end = left_starts[i], left_starts[i + 1]
-            b, b_end = right_starts[j], right_starts[j + 1]
-            total = 0.0
-            while a < a_end or b < b_end:
-                in_left = b == b_end or (a < a_end and left_features[a] <= right_features[b])
-                in_right = a == a_end or (b < b_end and right_features[b] <= left_features[a])
-                difference = (left_data[a] if in_left else 0) - (right_data[b] if in_right else 0)
-                total += difference * difference
-                a += in_left
-                b += in_right
-            out[i, j] = total
 
 
 @compiled

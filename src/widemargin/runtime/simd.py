@@ -134,6 +134,9 @@ def _primitive(result_of: Callable[..., Any]) -> Callable[[Callable[[_Emitter], 
 
 
 def _registers_of(array: Any, registers: Any) -> Vector:
+    """`registers` is a constant, or a vector of the width that is wanted."""
+    if isinstance(registers, Vector):
+        return registers
     return Vector(array.dtype, registers.literal_value * REGISTER_BYTES * 8 // array.dtype.bitwidth)
 
 
@@ -228,6 +231,12 @@ def maximum(out: _Emitter) -> Any:
 def minimum(out: _Emitter) -> Any:
     """`minimum(a, b)`, which is b where either is NaN."""
     return out.choose("<", *out.operands())
+
+
+@_primitive(_first_vector)
+def absolute(out: _Emitter) -> Any:
+    """`absolute(vector)`."""
+    return out.call("fabs", *out.operands())
 
 
 @_primitive(_first_vector)

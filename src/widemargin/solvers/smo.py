@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.arrays import Floats, Indices, Values
+from widemargin.kernels import sweeps
 from widemargin.runtime import simd
 from widemargin.runtime.jit import compiled, subroutine
 from widemargin.solvers import selection
@@ -17,7 +18,7 @@ from widemargin.solvers.qp import QP, Iterate
 # Why `advance` returned.
 CONVERGED, NEEDS_ROWS, PAUSED, CRAWLING = range(4)
 # The entries of `WorkingSet.counts`.
-STEPS, ROUNDS, SLOTS_USED, MISSING = range(4)
+STEPS, ROUNDS, ROWS, SLOTS_USED, MISSING = range(5)
 
 NEWTON_LIMIT = 1024  # free variables in one Newton step
 _SPAN = 2  # registers
@@ -242,10 +243,23 @@ def _patience(width: int, n_free: int) -> int:
 
 @compiled
 def advance(
-    qp: QP, point: Iterate, store: Store, ws: WorkingSet, largest: int, tol: float, last_step: int
+    qp: QP,
+    point: Iterate,
+    store: Store,
+    ws: WorkingSet,
+    largest: int,
+    tol: float,
+    last_step: int,
+    shortcut: tuple[sweeps.DenseJob, Values, sweeps.Sink] | None,
+    shortcut_limit: int,
 ) -> int:
-    """Run rounds on at most `largest` variables until the caller is needed; say why."""
-    counts, n_groups, work = ws.counts, len(qp.group_starts) - 1, 0
+    """Run rounds on at most `largest` variables until the caller is needed; say why.
+
+    Up to `shortcut_limit` missing rows are computed here, so that the many small problems of a
+    multiclass fit do not queue for the GIL.
+    """
+    counts, n_groups = ws.counts, len(qp.group_starts) - 1
+    work = zero = np.intp(0)  # A literal would make Numba compile the sweep a second time.
     while True:
         # Survey again even if a working set awaits: it is cheap, and saves keeping the result.
         violation, n_free = selection.survey(qp, point, ws.extremes)
@@ -271,9 +285,16 @@ def advance(
                 seed,
                 ws.choice,
             )
-            counts[MISSING] = _claim_slots(qp, store, ws)
-            if counts[MISSING]:
+            counts[MISSING] = missing = _claim_slots(qp, store, ws)
+            counts[ROWS] += missing
+            if missing > shortcut_limit:
                 return NEEDS_ROWS
+            if shortcut is not None and missing:
+                job, chunk, sink = shortcut
+                sweeps.dense_sweep(
+                    job, store.missing_rows[:missing], zero, len(qp.rows), chunk, sink, zero
+                )
+                work += missing * len(qp.rows) * (4 + job.X.shape[1] // 16)
         counts[MISSING] = 0
 
         split, width = _fill_lanes(qp, point, store, ws)

@@ -18,20 +18,21 @@ def solve_stored(
     store, ws = _allocate(gram, qp, effort, largest)
     inner = Iterate(point.beta, np.zeros(store.values.shape[1]))
     inner.f[:n_rows] = point.f
-    write_rows = gram.row_writer(qp.rows, effort.team)
+    writer = gram.row_writer(qp.rows, store.values, store.missing_slots, effort.team)
     counts, steps_before = ws.counts, effort.steps
+    last_step = effort.max_steps - steps_before
     watch: Watch | None = None
     outcome: Outcome | None = None
 
     while outcome is None:
         effort.team.check()
-        reason = smo.advance(qp, inner, store, ws, largest, tol, effort.max_steps - steps_before)
+        reason = smo.advance(
+            qp, inner, store, ws, largest, tol, last_step, writer.shortcut, writer.shortcut_limit
+        )
         if whole and effort.report:
             effort.report(selection.survey(qp, inner, ws.extremes)[0])
         if reason == smo.NEEDS_ROWS:
-            missing = int(counts[smo.MISSING])
-            write_rows(store.missing_rows[:missing], store.values, store.missing_slots[:missing])
-            effort.kernel_values += missing * n_rows
+            writer.write(store.missing_rows[: counts[smo.MISSING]])
             continue
         effort.steps = steps_before + int(counts[smo.STEPS])
         if reason == smo.CONVERGED:
@@ -46,6 +47,7 @@ def solve_stored(
                 members = ws.choice.members[: ws.choice.starts[len(qp.group_starts) - 1]]
                 newton_step(qp, inner, store, members, ws.block.view(np.float64))
 
+    effort.kernel_values += int(counts[smo.ROWS]) * n_rows
     point.f[:] = inner.f[:n_rows]
     return outcome
 
@@ -67,7 +69,7 @@ def _allocate(gram: Gram, qp: QP, effort: Effort, largest: int) -> tuple[smo.Sto
     ws = smo.WorkingSet(
         selection.Choice.of_size(lanes),
         np.empty((2, 2)),
-        np.zeros(4, np.intp),
+        np.zeros(5, np.intp),
         variable,
         column,
         line,

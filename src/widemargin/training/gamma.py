@@ -10,8 +10,11 @@ from widemargin.kernels.points import squared_distances_to
 from widemargin.solvers.precision import KernelOverflowError
 
 
-def scale_gamma(X: Matrix, weights: Floats) -> float:
-    """1 / (features * variance of all values), with a row of weight k counting k times."""
+def scale_gamma(kernel: str, X: Matrix, weights: Floats) -> float:
+    """1 / (features * variance of all values), with a row of weight k counting k times.
+
+    Two kernels measure distance in other units, so they have the deviation or variance / mean.
+    """
     if not weights.all():
         X, weights = X[weights.nonzero()[0]], weights[weights > 0]
     shares, d = weights / weights.sum(), X.shape[1]
@@ -25,7 +28,8 @@ def scale_gamma(X: Matrix, weights: Floats) -> float:
         else:
             mean = _dot(shares, np.einsum("ij->i", X, dtype=np.float64)) / d
             squares = _dot(shares, squared_distances_to(X, np.full(d, mean)))
-        gamma = float(1 / squares)
+        unit = {"laplacian": np.sqrt(squares * d), "chi2": squares / mean}.get(kernel, squares)
+        gamma = float(1 / unit)
         if math.sqrt(squares / d) <= 1e-9 * abs(mean) and X.min() == X.max():
             return 1.0  # Any variance is only the rounding error of the mean.
     if not 0 < gamma < math.inf:
