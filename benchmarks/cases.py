@@ -38,6 +38,23 @@ def stored(name: str, prepare: Callable[[Any], Any] = lambda X: X) -> Callable[[
     return load
 
 
+def standardised_regression(name: str) -> Callable[[Path], Data]:
+    def load(folder: Path) -> Data:
+        X, y = stored(name, scale)(folder)
+        return X, scale(y.astype(np.float64))
+
+    return load
+
+
+def sampled(name: str, n_rows: int) -> Callable[[Path], Data]:
+    def load(folder: Path) -> Data:
+        X, y = stored(name)(folder)
+        rows = np.random.default_rng(0).permutation(len(y))[:n_rows]
+        return X[rows], y[rows]
+
+    return load
+
+
 def tf_idf(counts: Any) -> Any:
     return TfidfTransformer().fit_transform(counts).sorted_indices()
 
@@ -82,6 +99,11 @@ STORED = {
     "fashion": Case(stored("fashion", lambda X: X / 255), {"C": 10}),
     "usps-poly": Case(stored("usps"), {"C": 10, "kernel": "poly", "coef0": 1}),
     "news20-rbf": Case(stored("news20", tf_idf), {"C": 10, "gamma": 1}),
+    "housing-svr": Case(standardised_regression("cal_housing"), {"C": 10}, "SVR"),
+    "cpu-nusvr": Case(standardised_regression("cpusmall"), {"C": 10}, "NuSVR"),
+    "ijcnn1-nu": Case(sampled("ijcnn1", 20_000), {"nu": 0.1, "gamma": 2}, "NuSVC"),
+    "cod-rna-oneclass": Case(stored("cod_rna_std"), {"nu": 0.1}, "OneClassSVM"),
+    "a9a-linear": Case(stored("a9a"), {"kernel": "linear"}),
     "heart-tiny": Case(heart_scale, n_queries=1),
 }
 

@@ -75,6 +75,8 @@ def check(
     def expand(rows: np.ndarray, beta: np.ndarray) -> np.ndarray:
         """Kβ on these rows."""
         support, beta = rows[beta != 0], beta[beta != 0]
+        if not len(support):
+            return np.zeros(len(rows))
         if model.kernel == "precomputed":
             return X[np.ix_(rows, support)] @ beta
         vectors, parts = X[support], np.array_split(rows, -(-len(rows) // 1000))
@@ -82,12 +84,80 @@ def check(
             [kernel_matrix(model, gamma, X[part], vectors, direct=direct) @ beta for part in parts]
         )
 
-    results = []
-    for rows, signs, beta, intercept, costs in _class_pairs(model, np.asarray(y), weights):
-        bounds = signs * model.C * costs
-        errors = signs - expand(rows, beta) - intercept
-        results.append(_judge(errors, beta, np.minimum(bounds, 0), np.maximum(bounds, 0), 0.0))
-    return Optimality(*np.max(results, axis=0).tolist())
+    def worst(verdicts: list[Optimality]) -> Optimality:
+        return Optimality(*np.max(verdicts, axis=0).tolist())
+
+    kind = type(model).__name__
+    if kind in ("SVC", "NuSVC"):
+        judge = _judge_c_pair if kind == "SVC" else _judge_nu_pair
+        return worst(
+            [
+                verdict
+                for rows, signs, beta, intercept, costs in _class_pairs(
+                    model, np.asarray(y), weights
+                )
+                for verdict in judge(model, signs, beta, expand(rows, beta) + intercept, costs)
+            ]
+        )
+    beta = np.zeros(len(weights))
+    beta[model.support_] = dense(model.dual_coef_)[0]
+    rows = np.flatnonzero(weights)
+    beta, weights = beta[rows], weights[rows]
+    values = expand(rows, beta) + model.intercept_[0]
+    if kind == "OneClassSVM":
+        return _judge(-values, beta, 0 * weights, weights, model.nu * weights.sum())
+    return _judge_tube(model, np.asarray(y, float)[rows] - values, beta, model.C * weights)
+
+
+def _judge_c_pair(
+    model: Any, signs: np.ndarray, beta: np.ndarray, values: np.ndarray, weights: np.ndarray
+) -> list[Optimality]:
+    bounds = signs * model.C * weights
+    return [_judge(signs - values, beta, np.minimum(bounds, 0), np.maximum(bounds, 0), 0.0)]
+
+
+def _judge_nu_pair(
+    model: Any, signs: np.ndarray, beta: np.ndarray, values: np.ndarray, weights: np.ndarray
+) -> list[Optimality]:
+    """Undo the division by the margin, then judge each class on its own."""
+    total = model.nu * weights.sum()
+    margin = total / np.abs(beta).sum()
+    errors, alpha = margin * (1 - signs * values), margin * signs * beta
+    return [
+        _judge(errors[side], alpha[side], 0 * weights[side], weights[side], total / 2)
+        for side in (signs > 0, signs < 0)
+    ]
+
+
+def _judge_tube(model: Any, errors: np.ndarray, beta: np.ndarray, costs: np.ndarray) -> Optimality:
+    up, down, zeros = np.maximum(beta, 0), np.minimum(beta, 0), np.zeros(len(beta))
+
+    def judge(width: float) -> Optimality:
+        return _judge(
+            np.r_[errors - width, errors + width],
+            np.r_[up, down],
+            np.r_[zeros, -costs],
+            np.r_[costs, zeros],
+            0.0,
+        )
+
+    if type(model).__name__ == "SVR":
+        return judge(model.epsilon)
+    # The width is not public. It is zero if the coefficients leave some of their total unused.
+    used = np.abs(beta).sum() / (model.nu * costs.sum())
+    if used < 1 - 1e-9:
+        return judge(0.0)
+    sides = (
+        _judge(errors, up, zeros, costs, up.sum()),
+        _judge(errors, down, -costs, zeros, -up.sum()),
+    )
+    inside = np.abs(beta) < costs * (1 - 1e-12)
+    narrowest = np.abs(errors[inside]).max(initial=0.0)
+    return Optimality(
+        max(side.violation for side in sides),
+        judge(narrowest).intercept_error,
+        max(used - 1, *(side.infeasibility for side in sides)),
+    )
 
 
 def _class_pairs(model: Any, y: np.ndarray, weights: np.ndarray) -> Iterator[tuple[Any, ...]]:

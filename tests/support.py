@@ -5,8 +5,14 @@ import sys
 import textwrap
 
 import numpy as np
+import pytest
+from sklearn.base import is_regressor
 
 from benchmarks import optimality
+from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+
+KERNEL_ESTIMATORS = [SVC, NuSVC, SVR, NuSVR, OneClassSVM]
+each_kernel_estimator = pytest.mark.parametrize("kind", KERNEL_ESTIMATORS)
 
 
 def overlapping(n=300, d=4, classes=2, seed=0, distance=1.5):
@@ -16,6 +22,21 @@ def overlapping(n=300, d=4, classes=2, seed=0, distance=1.5):
     centres = rng.normal(size=(classes, d))
     centres *= distance / np.linalg.norm(centres - centres.mean(0), axis=1, keepdims=True)
     return rng.normal(size=(n, d)) + (centres - centres.mean(0))[y], y
+
+
+def wavy(n=300, d=3, seed=0):
+    """A smooth function with noise."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, d))
+    return X, np.sin(2 * X[:, 0]) + X[:, -1] / 2 + 0.3 * rng.normal(size=n)
+
+
+def data_for(estimator, n=300, d=4, classes=2, seed=0):
+    return wavy(n, d, seed) if is_regressor(estimator) else overlapping(n, d, classes, seed)
+
+
+def values_of(model, X):
+    return model.predict(X) if is_regressor(model) else model.decision_function(X)
 
 
 def assert_optimal(model, X, y, sample_weight=None):

@@ -52,8 +52,10 @@ def clarabel_optimum(K, qp, start):
 @pytest.mark.parametrize("per_row", [1, 2])
 def test_the_optimum_is_clarabels(per_row, n_groups, megabytes):
     X, K, qp, start = random_problem(240 // per_row, per_row, n_groups)
-    effort = Effort(Team(), Cache(megabytes), 10**9)
-    beta, offsets, certificate = solve(FormulaKernel("rbf", 0.5).grams(X), qp, start, 1e-7, effort)
+    effort = Effort(Team(), Cache(megabytes), 1e-7, 10**9)
+    beta, _, offsets, _, certificate, _ = solve(
+        FormulaKernel("rbf", 0.5).grams(X), qp, start, effort
+    )
     objective, expected_offsets = clarabel_optimum(K, qp, start)
 
     assert certificate.status == "optimal"

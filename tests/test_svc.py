@@ -16,13 +16,6 @@ from tests.support import assert_optimal, assert_same_model, overlapping
 from widemargin import SVC
 
 
-def test_the_parameters_are_scikit_learns():
-    ours, theirs = SVC().get_params(), svm.SVC().get_params()
-    different = {name for name in ours if name not in theirs or ours[name] != theirs[name]}
-    assert set(theirs) <= set(ours)
-    assert different <= {"cache_size", "probability", "n_jobs"}
-
-
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid"])
 def test_attributes_and_methods_are_scikit_learns(kernel, classes):

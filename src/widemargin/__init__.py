@@ -4,15 +4,21 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from widemargin.estimators.classifiers import SVC
+    from widemargin.estimators.classifiers import SVC, NuSVC
+    from widemargin.estimators.outliers import OneClassSVM
+    from widemargin.estimators.regressors import SVR, NuSVR
     from widemargin.solvers.certificate import Certificate
 
 __version__ = "0.1.0.dev0"
-__all__ = ["SVC", "Certificate"]
+__all__ = ["SVC", "SVR", "Certificate", "NuSVC", "NuSVR", "OneClassSVM"]
 
 # Names load on first use, so that a command pays only for the libraries that it needs.
 _MODULE_OF = {
     "SVC": "estimators.classifiers",
+    "NuSVC": "estimators.classifiers",
+    "SVR": "estimators.regressors",
+    "NuSVR": "estimators.regressors",
+    "OneClassSVM": "estimators.outliers",
     "Certificate": "solvers.certificate",
 }
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from widemargin.arrays import Floats, Indices, Matrix
 from widemargin.kernels.given import count_rows, take_rows
-from widemargin.kernels.gram import Gram, Kernel, Terms
+from widemargin.kernels.gram import Gram, Kernel, Terms, most_exact
 from widemargin.runtime.threads import Team
 
 _BATCH_CELLS = 1 << 22
@@ -42,6 +42,7 @@ class KernelModel:
     n_support: Indices  # in each class
     coefficients: Floats
     intercepts: Floats
+    sigmoids: Floats | None = None  # rows A and B: P(first class) = 1 / (1 + exp(A·f + B))
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -85,10 +86,7 @@ class KernelModel:
         if not len(sources):
             return np.repeat(intercepts, len(rows), axis=1)
         grams = grams_for(X)
-        quick, exact = (
-            grams[0],
-            next(gram for gram in grams if gram.is_exact() or gram is grams[-1]),
-        )
+        quick, exact = grams[0], most_exact(grams)
         worthwhile = len(rows) * len(sources) * quick.cost > _WORTH_SCREENING
         if not (
             signs_only and worthwhile and quick.dtype is np.float32 and quick.resolves(sources)

@@ -1,11 +1,14 @@
 """What all the kernel estimators share."""
 
 import contextlib
+import math
+import sys
+import time
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Iterator
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,12 +26,16 @@ from widemargin.kernels.gram import Kernel
 from widemargin.model import KernelModel
 from widemargin.runtime.threads import Team
 from widemargin.solvers.certificate import Certificate
-from widemargin.solvers.precision import KernelOverflowError
+from widemargin.solvers.effort import Cache
+from widemargin.solvers.solution import ScaleError
 from widemargin.training.gamma import scale_gamma
 from widemargin.training.progress import Progress
+from widemargin.training.starts import Guess, guesses_from
 from widemargin.training.trainer import Fitted, Trainer
 
 _ARRAY_RULES = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
+
+Plan: TypeAlias = Callable[[Trainer, list[Guess] | None], Fitted]
 
 
 @contextlib.contextmanager
@@ -53,6 +60,8 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
         "cache_size": [Interval(Real, 0, None, closed="neither")],
         "verbose": ["verbose"],
         "max_iter": [Interval(Integral, -1, None, closed="left")],
+        "max_time": [None, Interval(Real, 0, None, closed="both")],
+        "warm_start": ["boolean"],
         "n_jobs": [
             None,
             Interval(Integral, 1, None, closed="left"),
@@ -68,6 +77,8 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
     cache_size: float
     verbose: bool | int
     max_iter: int
+    max_time: float | None
+    warm_start: bool
     n_jobs: int | None
 
     def __sklearn_tags__(self) -> Tags:
@@ -80,7 +91,7 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
         return hasattr(self, "_model")
 
     @abstractmethod
-    def _plan(self, y: Any, weights: Floats) -> Callable[[Trainer], Fitted]:
+    def _plan(self, y: Any, weights: Floats) -> Plan:
         """Check the targets, and return the function that trains on them."""
 
     @abstractmethod
@@ -109,37 +120,65 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
         self : object
             The fitted estimator.
         """
+        return self._fit(X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        started = time.perf_counter()
         self._validate_params()
         with all_or_nothing(self):
             X, y = self._validate_training_data(X, y)
             weights = validation.check_weights(sample_weight, count_rows(X))
             train = self._plan(y, weights)
-            max_steps = None if self.max_iter < 0 else self.max_iter
             try:
                 kernel = self._make_kernel(X, weights)
                 progress = Progress(type(self).__name__, visible=bool(self.verbose))
                 with progress, Team(self.n_jobs) as team:
-                    fitted = train(
-                        Trainer(X, kernel, self.tol, max_steps, self.cache_size, team, progress)
+                    trainer = Trainer(
+                        X,
+                        kernel,
+                        float(self.tol),
+                        sys.maxsize if self.max_iter < 0 else min(int(self.max_iter), sys.maxsize),
+                        started + (math.inf if self.max_time is None else self.max_time),
+                        Cache(self.cache_size),
+                        team,
+                        progress,
                     )
-            except KernelOverflowError as overflow:
+                    fitted = train(trainer, self._guesses(count_rows(X)))
+                self._certify(fitted.certificates)
+                diagnosis.reject_noise(self.certificate_)
+            except ScaleError as error:
                 advice = self._scale_advice(X) or " Lower gamma, degree, coef0 or C."
-                raise ValueError(f"{overflow}{advice}") from None
-            self._certify(fitted.certificates)
+                raise ValueError(f"{error}{advice}") from None
             self._publish(X, fitted)
         if self.certificate_.status != "optimal":
-            text = diagnosis.shortfall(self.certificate_, self._scale_advice(X))
-            warnings.warn(text, ConvergenceWarning, stacklevel=2)
+            warnings.warn(self._shortfall(X), ConvergenceWarning, stacklevel=3)
         return self
+
+    def _shortfall(self, X: Matrix) -> str:
+        return diagnosis.shortfall(self.certificate_, self._scale_advice(X))
+
+    def _guesses(self, n_rows: int) -> list[Guess] | None:
+        """The last fit's coefficients, if they are wanted and can be of the same rows."""
+        if not (self.warm_start and self.__sklearn_is_fitted__() and self.shape_fit_[0] == n_rows):
+            return None
+        # Coefficients grow with C only if it holds some of them back.
+        growth = getattr(self, "C", 1.0) / self._fitted_C
+        if not growth < math.inf or (growth > 1 and not self.certificate_.n_bounded):
+            growth = 1.0
+        return guesses_from(self._model, self.support_, growth)
 
     def _validate_training_data(self, X: Any, y: Any) -> tuple[Matrix, Any]:
         if self.kernel == "precomputed" and sp.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
         if callable(self.kernel):  # Its rows may be anything, such as strings.
-            X, y = validate_data(self, _indexable(X), y, skip_check_array=True)
+            X = _indexable(X)
+            validate_data(self, X, y, skip_check_array=True)
+            if y is None:
+                return X, None
             check_consistent_length(X, y)
             return X, check_X_y(np.zeros((count_rows(X), 1)), y, estimator=self)[1]
-        X, y = validate_data(self, X, y, **_ARRAY_RULES)
+        checked = validate_data(self, X, y, **_ARRAY_RULES)
+        X, y = (checked, None) if y is None else checked
         if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
             raise ValueError(
                 "Precomputed matrix must be a square matrix. "
@@ -170,14 +209,15 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
         model = fitted.model
         has_vectors = isinstance(model.kernel, FormulaKernel)
         self._model: KernelModel = model
-        self.support_ = fitted.support.astype(np.int32)
+        self._fitted_C: float = getattr(self, "C", 1.0)
+        self.support_: Any = fitted.support.astype(np.int32)
         self.support_vectors_: Matrix = model.vectors if has_vectors else np.empty((0, 0))
         self.n_support_ = model.n_support.astype(np.int32)
         self.dual_coef_: Matrix = self._sign * model.coefficients
         if sp.issparse(self.support_vectors_):
             self.dual_coef_ = type(X)(self.dual_coef_)
         self.intercept_ = self._sign * model.intercepts
-        self.shape_fit_ = X.shape if hasattr(X, "shape") else (len(X),)
+        self.shape_fit_: tuple[int, ...] = X.shape if hasattr(X, "shape") else (len(X),)
         self.fit_status_ = int(self.certificate_.status != "optimal")
 
     certificate_: Certificate
@@ -219,6 +259,15 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
         with Team(self.n_jobs) as team:
             batches = self._model.decisions(X, team, signs_only=signs_only)
             return np.concatenate([convert(batch) for batch in batches])
+
+
+class SingleFunctionEstimator(KernelEstimator):
+    """An estimator without classes."""
+
+    def _certify(self, certificates: list[Certificate | None]) -> None:
+        (certificate,) = certificates
+        assert certificate is not None
+        self.certificate_, self.n_iter_ = certificate, certificate.n_steps
 
 
 def _indexable(X: Any) -> Any:

@@ -2,21 +2,32 @@
 
 import itertools
 import math
+from abc import abstractmethod
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.metaestimators import available_if
 
 from widemargin import voting
-from widemargin.arrays import Floats, Indices
-from widemargin.estimators import validation
-from widemargin.estimators.base import KernelEstimator
+from widemargin.arrays import Floats
+from widemargin.estimators import diagnosis, validation
+from widemargin.estimators.base import KernelEstimator, Plan
+from widemargin.estimators.parameters import documented, keep_parameters
 from widemargin.solvers.certificate import Certificate, worst_of
-from widemargin.training.classification import train_c_svc
-from widemargin.training.trainer import Fitted, Trainer
+from widemargin.training.classification import Calibration, Pairs, train_classifier
+from widemargin.training.reductions import Classification, NuClassification, Reduction
+
+
+def _has_probabilities(estimator: "KernelClassifier") -> bool:
+    if not estimator.probability:
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
 
 
 class KernelClassifier(ClassifierMixin, KernelEstimator):
@@ -25,20 +36,32 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         "class_weight": [StrOptions({"balanced"}), dict, None],
         "decision_function_shape": [StrOptions({"ovr", "ovo"})],
         "break_ties": ["boolean"],
+        "probability": ["boolean"],
         "random_state": ["random_state"],
     }
 
     class_weight: dict[Any, float] | str | None
     decision_function_shape: str
     break_ties: bool
+    probability: bool
+    random_state: Any
 
-    def _encode(self, y: Any, weights: Floats) -> tuple[Indices, Floats]:
-        """Each row's class, and its weight times that class's."""
+    @abstractmethod
+    def _reduction(self, pairs: Pairs) -> Reduction: ...
+
+    def _plan(self, y: Any, weights: Floats) -> Plan:
         self.classes_, labels = validation.encode_labels(y)
         self.class_weight_ = validation.class_weights(
             self.class_weight, self.classes_, labels, weights
         )
-        return labels, weights * self.class_weight_[labels]
+        pairs = Pairs(labels, len(self.classes_), weights * self.class_weight_[labels])
+        reduction, calibration = self._reduction(pairs), None
+        if self.probability:
+            seed = check_random_state(self.random_state).randint(2**31 - 1)
+            calibration = Calibration(weights, np.random.default_rng(seed))
+        return lambda trainer, guesses: train_classifier(
+            trainer, reduction, pairs, calibration, guesses
+        )
 
     def _certify(self, certificates: list[Certificate | None]) -> None:
         pairs = zip(itertools.combinations(self.classes_.tolist(), 2), certificates, strict=True)
@@ -99,9 +122,51 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
             )
         ]
 
+    @available_if(_has_probabilities)
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class. The likeliest can differ from what `predict` gives.
 
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows, or for `kernel="precomputed"` their kernel with the training rows.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of `classes_`.
+        """
+        self._require_fit()
+        if (sigmoids := self._model.sigmoids) is None:
+            raise NotFittedError(
+                "predict_proba is not available when fitted with probability=False"
+            )
+        return self._map_decisions(
+            X, lambda values: voting.class_probabilities(values, sigmoids, len(self.classes_))
+        )
+
+    @available_if(_has_probabilities)
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of `predict_proba(X)`."""
+        return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
+
+    @property
+    def probA_(self) -> Floats:
+        """For each pair of classes, the slope of Platt's sigmoid; empty without probabilities."""
+        return np.empty(0) if self._model.sigmoids is None else self._model.sigmoids[0]
+
+    @property
+    def probB_(self) -> Floats:
+        """For each pair of classes, the offset of Platt's sigmoid; empty without probabilities."""
+        return np.empty(0) if self._model.sigmoids is None else self._model.sigmoids[1]
+
+
+@documented
 class SVC(KernelClassifier):
-    """C-support vector classification, in place of `sklearn.svm.SVC`."""
+    """C-support vector classification, in place of `sklearn.svm.SVC`.
+
+    For each pair of classes it minimises ½‖w‖² + C Σ max(0, 1 - y·f(x)). `C=inf` allows no error.
+    """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **KernelClassifier._parameter_constraints,
@@ -126,44 +191,62 @@ class SVC(KernelClassifier):
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
         random_state: Any = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+        keep_parameters(self, locals())
 
-    def _plan(self, y: Any, weights: Floats) -> Callable[[Trainer], Fitted]:
-        labels, weights = self._encode(y, weights)
-        costs = np.multiply(weights, self.C, out=np.zeros(len(weights)), where=weights > 0)
+    C: float
 
-        def train(trainer: Trainer) -> Fitted:
-            fitted = train_c_svc(trainer, labels, len(self.classes_), costs)
-            if math.inf == self.C:
-                self._require_separation(fitted)
-            return fitted
+    def _reduction(self, pairs: Pairs) -> Reduction:
+        return Classification(float(self.C))
 
-        return train
+    def _certify(self, certificates: list[Certificate | None]) -> None:
+        super()._certify(certificates)
+        if math.inf == self.C:
+            diagnosis.require_separation(self.certificate_)
 
-    def _require_separation(self, fitted: Fitted) -> None:
-        pairs = itertools.combinations(self.classes_.tolist(), 2)
-        for (first, second), solved in zip(pairs, fitted.certificates, strict=True):
-            # A model that separates two classes has a violation under 2.
-            if solved and solved.status == "stalled" and solved.violation + solved.rounding >= 2:
-                raise ValueError(
-                    f"C=inf asks for a hard margin, but classes {first!r} and {second!r} cannot be "
-                    "separated with this kernel by any margin that float64 can resolve. "
-                    "Use a finite C."
-                )
+
+@documented
+class NuSVC(KernelClassifier):
+    """ν-support vector classification, in place of `sklearn.svm.NuSVC`.
+
+    It is `SVC` with C chosen so that at most `nu` of each pair's rows are margin errors.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **KernelClassifier._parameter_constraints,
+        "nu": [Interval(Real, 0, 1, closed="right")],
+    }
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        shrinking: bool = True,
+        probability: bool = False,
+        tol: float = 1e-3,
+        cache_size: float = 1024,
+        class_weight: dict[Any, float] | str | None = None,
+        verbose: bool | int = False,
+        max_iter: int = -1,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        max_time: float | None = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        keep_parameters(self, locals())
+
+    nu: float
+
+    def _reduction(self, pairs: Pairs) -> Reduction:
+        totals = np.bincount(pairs.labels, pairs.weights, len(self.classes_))
+        validation.check_nu(self.nu, totals, self.classes_)
+        return NuClassification(float(self.nu))

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from widemargin.arrays import Matrix
 from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.solution import ScaleError
 
 _LARGE = 100.0
 
@@ -34,16 +35,46 @@ def scale_advice(X: Matrix, names: Any) -> str:
     return f" The scale of the data is the likely cause: {', '.join(listed)}{others}.{remedy}"
 
 
+def require_separation(certificate: Certificate) -> None:
+    for (first, second), pair in certificate.pairs.items():
+        # A model that separates two classes has a violation under 2.
+        if pair.status == "stalled" and not pair.bound < 2:
+            raise ValueError(
+                f"C=inf asks for a hard margin, but classes {first!r} and {second!r} cannot be "
+                "separated with this kernel by any margin that float64 can resolve. Use a finite C."
+            )
+
+
+def reject_noise(certificate: Certificate) -> None:
+    """Refuse a model of which nothing is known but its rounding error."""
+    for solved in certificate.pairs.values() or [certificate]:
+        if solved.status == "stalled" and solved.rounding > 1000 * max(solved.tol, 1e-3):
+            raise ScaleError(
+                "float64 cannot resolve this problem: rounding alone would move the decision "
+                f"values by {solved.rounding:.1g}."
+            )
+
+
 def shortfall(certificate: Certificate, advice: str) -> str:
     """The text of the warning for a certificate that is not "optimal"."""
     where = " for classes {!r} and {!r}".format(*certificate.pair) if certificate.pair else ""
+    if certificate.status == "no margin":
+        return (
+            f"The model is meaningless{where}: they overlap too much for this nu and kernel, so "
+            "the optimum has no margin between them. Raise nu."
+        )
     result = (
         f"The model is not proven optimal{where}: its violation is {certificate.violation:.3g}, "
         f"give or take {certificate.rounding:.1g}, and tol is {certificate.tol:g}."
     )
+    if certificate.status != "stalled" and certificate.bound <= certificate.tol:
+        result = f"The model is optimal{where}, but the folds behind its probabilities are not."
     if certificate.status == "iteration limit":
         cause = f"Solver terminated early (max_iter={certificate.n_steps})."
         return f"{cause} {result} Raise max_iter, or set it to -1 for no limit."
+    if certificate.status == "time limit":
+        remedy = "Raise max_time, or set warm_start=True and call fit again to go on."
+        return f"Solver terminated early (max_time). {result} {remedy}"
     if certificate.rounding > certificate.violation / 100:
         cause = "float64 cannot resolve this problem to within tol."
     else:

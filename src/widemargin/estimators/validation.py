@@ -1,5 +1,6 @@
 """Checks on users' input, beyond those that scikit-learn provides."""
 
+from decimal import ROUND_DOWN, Context
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.utils import check_array
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from widemargin.arrays import Floats, Indices, Matrix
+from widemargin.arrays import Floats, Indices, Matrix, Values
 
 MOST_CLASSES = 1000
 
@@ -63,6 +64,11 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
     return weights
 
 
+def check_quantities(y: Any) -> Floats:
+    """Regression targets, which may have come as objects or as text."""
+    return check_array(y.astype(np.float64), ensure_2d=False, input_name="y")
+
+
 def encode_labels(y: Any) -> tuple[Any, Indices]:
     """The sorted classes, and each row's place among them."""
     if y.dtype.kind not in "iubU" and not (y.dtype.kind == "f" and (y == y.round()).all()):
@@ -79,6 +85,20 @@ def encode_labels(y: Any) -> tuple[Any, Indices]:
             "If y is a quantity, use a regressor."
         )
     return classes, labels
+
+
+def check_nu(nu: float, totals: Values, classes: Any) -> None:
+    """Each class of a pair must be able to carry ν/2 of their weight."""
+    present = totals.nonzero()[0]
+    light, heavy = present[np.argsort(totals[present], kind="stable")[[0, -1]]]
+    if nu > (largest := 2 * totals[light] / (totals[light] + totals[heavy])) * (1 + 1e-12):
+        first, second = classes[[light, heavy]].tolist()
+        usable = Context(4, ROUND_DOWN).create_decimal_from_float(largest * (1 + 1e-13)).normalize()
+        raise ValueError(
+            f"The specified nu is infeasible for classes {first!r} and {second!r}, which weigh "
+            f"{totals[light]:g} and {totals[heavy]:g} in all: the largest feasible nu is {usable}. "
+            "Lower nu, or set class_weight='balanced'."
+        )
 
 
 def class_weights(class_weight: Any, classes: Any, labels: Indices, weights: Floats) -> Floats:

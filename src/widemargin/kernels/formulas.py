@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +79,8 @@ class FormulaKernel:
         else:  # A value matters only if its two rows are close, and then either's factor will do.
             targets = Side(points, np.ones(len(points.norms)))
 
-        dense, dtypes = isinstance(points, DensePoints), [np.float32, np.float64]
+        dense = isinstance(points, DensePoints)
+        dtypes: list[type[np.floating[Any]]] = [np.float32, np.float64]
         if dense and metric not in (None, sweeps.SQUARED):
             dtypes.pop()  # These are always summed directly, so centring could only lose digits.
         form, quick_metric = (

@@ -170,6 +170,11 @@ class Gram(ABC):
         team.run(lambda start: task(start, min(start + length, n_targets)), starts, threads)
 
 
+def most_exact(grams: list[Gram]) -> Gram:
+    """The first of a kernel's grams that no later one improves on."""
+    return next((gram for gram in grams if gram.is_exact()), grams[-1])
+
+
 class BlockGram(Gram):
     """Values that Python code computes, a bounded block at a time."""
 

@@ -17,7 +17,7 @@ from widemargin.runtime.jit import compiled, compiled_reduction, subroutine
 
 # Kinds of formula. The first takes the distance `target norm + source norm - 2 * inner product`.
 EXPONENTIAL, POLYNOMIAL, SIGMOID = range(3)
-# Distances between two numbers. Where a metric may be None, for a plain product, each compiles apart.
+# Distances between two numbers. A metric of None, for a plain product, compiles apart.
 SQUARED, ABSOLUTE, CHI_SQUARED = range(3)
 
 PANEL = 4  # registers

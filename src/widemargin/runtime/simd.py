@@ -252,7 +252,7 @@ def exp2(out: _Emitter) -> Any:
     # (2^r - 1) / r as a long Taylor series, economised on [-1/2, 1/2]; 2^0 stays exactly 1.
     series = Polynomial([math.log(2) ** n / math.factorial(n) for n in range(1, 20)])
     short = series.convert(domain=[-0.5, 0.5], kind=Chebyshev).truncate(degree)
-    *rest, highest = 1.0, *short.convert(kind=Polynomial).coef.tolist()
+    *rest, highest = 1.0, *np.asarray(short.convert(kind=Polynomial).coef, float)
     power = out.constant(highest)
     for coefficient in reversed(rest):
         power = out.call("fmuladd", power, fraction, out.constant(coefficient))

@@ -1,5 +1,6 @@
 """The evidence that a solution is the optimum."""
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
@@ -11,7 +12,7 @@ from widemargin.runtime.jit import compiled
 from widemargin.solvers import selection
 from widemargin.solvers.qp import QP, Iterate
 
-Status = Literal["optimal", "iteration limit", "stalled"]
+Status = Literal["optimal", "iteration limit", "time limit", "stalled", "no margin"]
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,9 @@ class Certificate:
 
     Attributes
     ----------
-    status : {"optimal", "iteration limit", "stalled"}
-        "optimal" only if `violation + rounding` is within `tol`.
+    status : {"optimal", "iteration limit", "time limit", "stalled", "no margin"}
+        "optimal" only if `violation + rounding` is within `tol`. "no margin" is for a NuSVC
+        whose `nu` is so low that the optimum tells the classes apart by nothing but rounding.
     violation : float
         The gap between the most violating pair of rows, which is what `tol` bounds.
     rounding : float
@@ -58,6 +60,11 @@ class Certificate:
     pair: tuple[Any, Any] | None = None
     pairs: Mapping[tuple[Any, Any], "Certificate"] = field(default_factory=dict, repr=False)
 
+    @property
+    def bound(self) -> float:
+        """The most that the true violation can be."""
+        return self.violation + self.rounding
+
     def __str__(self) -> str:
         violation = f"{self.violation:.3g} + {self.rounding:.1g} for rounding"
         lines = {
@@ -79,9 +86,21 @@ def worst_of(pairs: Mapping[tuple[Any, Any], Certificate]) -> Certificate:
     """The certificate of the worst pair of classes, with all the others attached."""
     pair, worst = max(
         pairs.items(),
-        key=lambda item: (item[1].status != "optimal", item[1].violation + item[1].rounding),
+        key=lambda item: (item[1].status != "optimal", item[1].bound),
     )
     return replace(worst, pair=pair, pairs=pairs)
+
+
+def best_offsets(qp: QP, point: Iterate) -> Floats:
+    """The offsets with the least primal objective. Far from the optimum, they predict better."""
+    offsets = []
+    for start, stop in itertools.pairwise(qp.group_starts):
+        residuals = (qp.target - point.f[qp.row_of])[start:stop]
+        order = np.argsort(-residuals)
+        rooms = (qp.upper - qp.lower)[start:stop][order].cumsum()
+        place = np.searchsorted(rooms, (point.beta - qp.lower)[start:stop].sum())
+        offsets.append(residuals[order[min(place, len(order) - 1)]])
+    return np.array(offsets)
 
 
 class Assessment(NamedTuple):
@@ -94,14 +113,15 @@ class Assessment(NamedTuple):
     gap: float
     n_support: int
     n_bounded: int
+    ceiling: float  # the most that the residual of a variable that can rise can be
 
 
 @compiled
-def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats) -> Assessment:
-    """Assess a point, and put each group's offset (the intercept) in `offsets`."""
+def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats, given: bool) -> Assessment:
+    """Assess a point. Each group's offset (the intercept) goes in `offsets`, unless `given`."""
     violation = bound = quadratic = linear = gap = shortfall = 0.0
     n_support = n_bounded = 0
-    lowest, highest = np.inf, -np.inf
+    lowest, highest, ceiling = np.inf, -np.inf, -np.inf
     for group in range(len(qp.group_starts) - 1):
         top = possible_top = -np.inf
         bottom = possible_bottom = np.inf
@@ -125,8 +145,11 @@ def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats) -> Assessmen
             linear += beta * qp.target[v]
             lowest, highest = min(lowest, f), max(highest, f)
         violation, bound = max(violation, top - bottom), max(bound, possible_top - possible_bottom)
+        ceiling = max(ceiling, possible_top)
 
-        if n_free:
+        if given:
+            offset = offsets[group]
+        elif n_free:
             offset = free_total / n_free
         elif top > -np.inf and bottom < np.inf:
             offset = (top + bottom) / 2
@@ -144,6 +167,5 @@ def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats) -> Assessmen
         gap += quadratic / 2 * (1 / (1 - shortfall) ** 2 - 1) if shortfall < 1 else np.inf
     if not abs(quadratic) < np.inf:
         violation = bound = np.inf
-    return Assessment(
-        violation, bound, highest - lowest, linear - quadratic / 2, gap, n_support, n_bounded
-    )
+    dual = linear - quadratic / 2
+    return Assessment(violation, bound, highest - lowest, dual, gap, n_support, n_bounded, ceiling)

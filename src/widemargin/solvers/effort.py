@@ -3,6 +3,7 @@
 import enum
 import math
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,17 +13,32 @@ from widemargin.arrays import Floats, Indices, Values
 from widemargin.kernels.gram import Gram
 from widemargin.runtime import simd
 from widemargin.runtime.threads import Team
+from widemargin.solvers.certificate import Status
 from widemargin.solvers.qp import QP, Iterate
 
 _MEGABYTE = 1 << 20
+_FEWEST_STEPS = 100
 _SMALLEST_CACHE = 0.125  # MB: room for a working set of 32
 
 
 class Outcome(enum.Enum):
     CONVERGED = enum.auto()
     ITERATION_LIMIT = enum.auto()
+    TIME_LIMIT = enum.auto()
     IMPRECISE = enum.auto()  # Rounding now hides the violation.
+    UNBOUNDED = enum.auto()
     STALLED = enum.auto()
+
+    @property
+    def is_limit(self) -> bool:
+        return self in (Outcome.ITERATION_LIMIT, Outcome.TIME_LIMIT)
+
+    def status(self, *, proven: bool) -> Status:
+        if proven:
+            return "optimal"
+        if self is Outcome.TIME_LIMIT:
+            return "time limit"
+        return "iteration limit" if self is Outcome.ITERATION_LIMIT else "stalled"
 
 
 class Cache:
@@ -35,11 +51,11 @@ class Cache:
     def __init__(self, megabytes: float) -> None:
         self.total = self.share = int(min(max(megabytes, _SMALLEST_CACHE), 2**30) * _MEGABYTE)
         self._widest = math.isqrt(self.total // 64) // 32 * 32
-        self._buffers = threading.local()
+        self.local = threading.local()  # each thread's `memory`, and its latest `user`
 
     def working_set(self, n_variables: int) -> int:
         """The most variables in a round of SMO."""
-        return min(self._widest, 1024 if n_variables < 8192 else 2048, simd.padded(2 * n_variables))
+        return min(self._widest, 2048, simd.padded(2 * n_variables))
 
     def stored_limit(self, gram: Gram) -> int:
         """The size of subproblem to solve from stored rows. The dearer a value, the larger."""
@@ -62,11 +78,12 @@ class Cache:
 
     def buffer(self, n_bytes: int) -> Values:
         """This thread's memory, reused because the first touch of fresh memory is slow."""
-        if len(getattr(self._buffers, "memory", ())) < n_bytes:
-            self._buffers.memory = None
+        self.local.user = None
+        if len(getattr(self.local, "memory", ())) < n_bytes:
+            self.local.memory = None
             spare = min(n_bytes + n_bytes // 2, self.share)
-            self._buffers.memory = simd.aligned_empty(spare // 8 + 1, np.float64).view(np.uint8)
-        return self._buffers.memory
+            self.local.memory = simd.aligned_empty(spare // 8 + 1, np.float64).view(np.uint8)
+        return self.local.memory
 
 
 def row_length(n_rows: int) -> int:
@@ -80,10 +97,27 @@ class Effort:
 
     team: Team
     cache: Cache
+    tol: float
     max_steps: int
+    deadline: float = math.inf  # on the clock of `time.perf_counter`
     report: Callable[[float], None] | None = None  # is told the violation now and then
     steps: int = 0
+    steps_since_newton: int = 0
     kernel_values: int = 0
+
+    def afresh(self) -> "Effort":
+        """The same limits, for another problem."""
+        return Effort(self.team, self.cache, self.tol, self.max_steps, self.deadline)
+
+    def last_step(self) -> int:
+        """However late it is, a model needs a few steps to be of any use."""
+        late = time.perf_counter() > self.deadline
+        return min(self.max_steps, _FEWEST_STEPS) if late else self.max_steps
+
+    def limit_reached(self) -> Outcome | None:
+        if self.steps >= self.max_steps:
+            return Outcome.ITERATION_LIMIT
+        return Outcome.TIME_LIMIT if self.steps >= self.last_step() else None
 
     def product(self, gram: Gram, targets: Indices, sources: Indices, weights: Floats) -> Floats:
         self.kernel_values += len(targets) * len(sources)
@@ -103,10 +137,13 @@ class Watch:
 
     def verdict(self, violation: float) -> Outcome | None:
         qp, point, effort = self._qp, self._point, self._effort
-        if effort.steps >= effort.max_steps:
-            return Outcome.ITERATION_LIMIT
+        if limit := effort.limit_reached():
+            return limit
         rows, weights = qp.by_row(point.beta)
         self.rounding = self._gram.rounding(rows, rows, weights)[0].max(initial=0.0)
+        # Without bounds, β grows for ever unless the classes can be separated.
+        if self.rounding > 0.05 and qp.is_unbounded():
+            return Outcome.UNBOUNDED
         if not violation > self.rounding / 8:
             return Outcome.IMPRECISE
 

@@ -15,7 +15,7 @@ from widemargin.runtime.jit import compiled_reduction, subroutine
 from widemargin.solvers import smo
 from widemargin.solvers.qp import QP, Iterate
 
-_WORK_PER_CALL = 100_000_000  # entries of the factor visited, so that Ctrl-C is not kept waiting
+_WORK_PER_CALL = 10**9  # entries of the factor visited, so that Ctrl-C is not kept waiting
 
 
 def newton_step(qp: QP, point: Iterate, store: smo.Store, members: Indices, space: Floats) -> None:
@@ -162,7 +162,7 @@ def _follow(
     """Move `beta` along Newton directions, dropping each variable that reaches a bound."""
     m, (lower, upper), direction = len(factor), bounds, work[2]
     full_steps = 0
-    for _ in range(min(m + 2, _WORK_PER_CALL // (m * m) + 1)):
+    for _ in range(min(m + 2, _WORK_PER_CALL // m**2)):
         first_offset, second_offset = _solve(factor, scales, split, residual, work)
         _restore_sum(factor, scales, direction, 0, split)
         _restore_sum(factor, scales, direction, split, m)

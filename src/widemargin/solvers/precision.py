@@ -12,64 +12,76 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.arrays import Floats
-from widemargin.kernels.gram import Gram
-from widemargin.solvers import selection
-from widemargin.solvers.certificate import Assessment, Certificate, Status, assess
+from widemargin.kernels.gram import Gram, most_exact
+from widemargin.solvers import selection, stored
+from widemargin.solvers.certificate import Assessment, Certificate, assess, best_offsets
 from widemargin.solvers.decomposition import descend, solve_part
 from widemargin.solvers.effort import Effort, Outcome
 from widemargin.solvers.qp import QP, Iterate
+from widemargin.solvers.solution import ScaleError, Solution
 
 _PROBES = 32  # rows on which the allowance is tested
 _REFINEMENTS = 8
 _MOST_TIGHTENING = 1e-4
 
 
-class Solution(NamedTuple):
-    beta: Floats
-    offsets: Floats  # one for each group
-    certificate: Certificate
+class Checkpoint(NamedTuple):
+    """A point whose f comes from one precision alone."""
+
+    level: int
+    point: Iterate
 
 
-class KernelOverflowError(ValueError):
-    """The kernel's values are beyond float64."""
+def solve(
+    grams: list[Gram], qp: QP, start: Floats, effort: Effort, near: Checkpoint | None = None
+) -> Solution:
+    """Solve `qp` from the feasible point `start`, with the first of `grams` that suffices.
 
-
-def solve(grams: list[Gram], qp: QP, start: Floats, tol: float, effort: Effort) -> Solution:
-    """Solve `qp` from the feasible point `start`, with the first of `grams` that suffices."""
-    run = _Run(qp, start, tol, effort)
+    `near` saves work if `start` differs from it in few variables, or by a factor.
+    """
+    run = _Run(qp, start, effort, near)
     with np.errstate(all="ignore"):  # Overflow is expected of a precision that is too coarse.
-        for level, gram in enumerate(grams):
-            if gram.resolves(qp.rows) and run.attempt(gram, grams[level + 1 :]):
+        for level in range(near.level if near else 0, len(grams)):
+            if grams[level].resolves(qp.rows) and run.attempt(grams, level):
                 break
-    return run.solution()
+        return run.solution(grams)
 
 
 class _Run:
     """One problem on its way up through the precisions."""
 
-    def __init__(self, qp: QP, start: Floats, tol: float, effort: Effort) -> None:
-        self.qp, self.start, self.tol, self.effort = qp, start, tol, effort
+    def __init__(self, qp: QP, start: Floats, effort: Effort, near: Checkpoint | None) -> None:
+        self.qp, self.start, self.tol, self.effort = qp, start, effort.tol, effort
         self.point = Iterate(start.copy(), np.zeros(len(qp.rows)))
         self.errors = np.zeros(len(qp.rows))
         self.offsets = np.zeros(len(qp.group_starts) - 1)
-        self.state = Assessment(math.inf, math.inf, 0.0, 0.0, 0.0, 0, 0)
+        self.state = Assessment(math.inf, math.inf, 0.0, 0.0, 0.0, 0, 0, 0.0)
         self.outcome = Outcome.CONVERGED
         self.finest: Gram | None = None
+        self.checkpoint = near
+        self.magnitude = 1.0
 
     @property
     def goal(self) -> float:
         """`tol`, or less if decision values vary so little that `tol` would hide their order."""
-        return self.tol * min(1.0, max(self.state.spread, _MOST_TIGHTENING))
+        unit = self.state.spread
+        if len(self.offsets) == 2 and not self.qp.target.any():  # ν-SVC is divided by its margin.
+            unit = min(unit, self.offsets[1] - self.offsets[0])
+        return self.tol * min(1.0, max(unit, _MOST_TIGHTENING * self.magnitude))
 
-    def attempt(self, gram: Gram, finer: list[Gram]) -> bool:
+    def attempt(self, grams: list[Gram], level: int) -> bool:
         """Go as far as this precision allows. Return whether there is nothing more to do."""
-        self._take_over(gram)
+        gram, finer = grams[level], grams[level + 1 :]
+        self._take_over(gram, level)
+        self.checkpoint = Checkpoint(level, self.point)
         # A tight `tol` is approached in two stages, in case this precision cannot reach it.
         aim = max(0.8 * self.tol, 1e-5 if gram.dtype is np.float32 else 1e-10)
         while True:
             self.outcome = descend(gram, self.qp, self.point, aim, self.effort)
             self._measure(gram, finer)
-            if self.state.bound <= self.goal or self.outcome is Outcome.ITERATION_LIMIT:
+            if self.state.bound <= self.goal or self.outcome.is_limit:
+                return True
+            if self.outcome is Outcome.UNBOUNDED and gram.is_exact():
                 return True
             rounding = self._rounding_near_margin()
             wanted = 0.95 * self.goal - rounding
@@ -80,16 +92,23 @@ class _Run:
             if self.outcome is not Outcome.CONVERGED or aim < wanted / 4:
                 break
             aim = min(wanted, aim / 2)
+        self.point = Iterate(self.point.beta.copy(), self.point.f.copy())  # spares the checkpoint
         return self._refine(gram, finer)
 
     def _rounding_near_margin(self) -> float:
         """How much of the violation rounding can hide."""
         return 2 * float(self.errors[self.qp.row_of[self.point.beta != 0]].max(initial=0.0))
 
-    def _take_over(self, gram: Gram) -> None:
+    def _take_over(self, gram: Gram, level: int) -> None:
         """Compute f in this precision, and keep the earlier one's point only if it is any good."""
-        self._recompute(gram)
-        if self.finest is not None:
+        if self.checkpoint and self.checkpoint.level == level:
+            self._carry_over(gram, self.checkpoint.point)
+        else:
+            self._recompute(gram)
+        if self.finest is None:
+            sizes = np.abs(self.qp.target).max() or np.abs(self.point.f).max()
+            self.magnitude = min(1.0, sizes or 1.0)
+        else:
             reached = self._assess().dual
             point, self.point = self.point, Iterate(self.start.copy(), np.zeros_like(self.errors))
             self._recompute(gram)
@@ -97,14 +116,21 @@ class _Run:
                 self.point = point
         self.finest = gram
 
+    def _carry_over(self, gram: Gram, near: Iterate) -> None:
+        """Get f from the multiple of `near` that leaves the fewest variables to account for."""
+        beta, factor = self.point.beta, 1.0
+        if len(used := near.beta.nonzero()[0]):
+            ratios = beta[used] / near.beta[used]
+            factor = np.partition(ratios, len(used) // 2)[len(used) // 2]
+        changes = beta - factor * near.beta
+        changes[np.abs(changes) < 1e-15 * np.abs(beta)] = 0
+        self.point.f[:] = factor * near.f + stored.product(gram, self.qp, changes, self.effort)
+
     def _recompute(self, gram: Gram) -> None:
-        sources, weights = self.qp.by_row(self.point.beta)
-        self.point.f[:] = (
-            self.effort.product(gram, self.qp.rows, sources, weights) if len(sources) else 0
-        )
+        self.point.f[:] = stored.product(gram, self.qp, self.point.beta, self.effort)
 
     def _assess(self) -> Assessment:
-        self.state = assess(self.qp, self.point, self.errors, self.offsets)
+        self.state = assess(self.qp, self.point, self.errors, self.offsets, False)
         return self.state
 
     def _measure(self, gram: Gram, finer: list[Gram]) -> None:
@@ -156,21 +182,30 @@ class _Run:
             )
             self.errors += coarse.rounding(qp.rows, moved, changes)[0]
             self.errors[positions] = errors + fine.rounding(rows, moved, changes)[0]
-            if self._assess().bound <= self.goal or self.outcome is Outcome.ITERATION_LIMIT:
+            if self._assess().bound <= self.goal or self.outcome.is_limit:
                 return True
         return False
 
-    def solution(self) -> Solution:
+    def _values(self, grams: list[Gram]) -> Floats:
+        """f, made good to `tol` on the rows that are held out."""
+        qp, f = self.qp, self.point.f
+        if self.errors.max() > self.goal and (held := qp.lower == qp.upper).any():
+            rough = np.unique(qp.row_of[held])
+            rough, f = rough[self.errors[rough] > self.goal], f.copy()
+            exact = most_exact(grams)
+            f[rough] = self.effort.product(exact, qp.rows[rough], *qp.by_row(self.point.beta))
+        return f
+
+    def solution(self, grams: list[Gram]) -> Solution:
         state, effort = self.state, self.effort
-        if self.finest is None or not math.isfinite(state.bound + state.dual):
-            raise KernelOverflowError("The kernel's values overflow float64.")
-        status: Status = "stalled"
-        if state.bound <= self.tol:
-            status = "optimal"
-        elif self.outcome is Outcome.ITERATION_LIMIT:
-            status = "iteration limit"
+        if self.outcome.is_limit and state.bound > self.tol and not self.qp.is_unbounded():
+            self.offsets = best_offsets(self.qp, self.point)
+            state = assess(self.qp, self.point, self.errors, self.offsets, True)
+        overflowed = not math.isfinite(state.bound + state.dual)
+        if self.finest is None or (overflowed and not self.qp.is_unbounded()):
+            raise ScaleError("The kernel's values overflow float64.")
         certificate = Certificate(
-            status=status,
+            status=self.outcome.status(proven=state.bound <= self.tol),
             violation=state.violation,
             rounding=state.bound - state.violation,
             tol=self.tol,
@@ -183,4 +218,7 @@ class _Run:
             n_kernel_values=effort.kernel_values,
             precision=np.dtype(self.finest.dtype).name,
         )
-        return Solution(self.point.beta, self.offsets, certificate)
+        f = self._values(grams)
+        return Solution(
+            self.point.beta, f, self.offsets, state.ceiling, certificate, self.checkpoint
+        )

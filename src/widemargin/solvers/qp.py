@@ -10,6 +10,8 @@ The *violation* is by how much the highest of the former exceeds the lowest of t
 and `tol` bounds it, as in LIBSVM.
 """
 
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -47,6 +49,9 @@ class QP(NamedTuple):
         )
         return part, positions
 
+    def is_unbounded(self) -> bool:
+        return bool(self.upper.max() == np.inf or self.lower.min() == -np.inf)
+
     def by_row(self, beta: Floats) -> tuple[Indices, Floats]:
         """The data rows with a coefficient, and those coefficients."""
         if len(beta) != len(self.rows):
@@ -55,6 +60,27 @@ class QP(NamedTuple):
             return self.rows[used], beta[used]
         used = beta.nonzero()[0]
         return self.rows[self.row_of[used]], beta[used]
+
+
+def feasible(qp: QP, sums: Sequence[float], guess: Floats, residual: Floats) -> Floats:
+    """A point near `guess` that is within the bounds, and whose groups have these sums.
+
+    As few variables as possible make up a sum: those that most want to, judging by `residual`.
+    """
+    point = np.clip(guess, qp.lower, qp.upper)
+    for total, (start, stop) in zip(sums, itertools.pairwise(qp.group_starts), strict=True):
+        beta = point[start:stop]
+        deficit, dust = total - beta.sum(), 1e-14 * (np.abs(beta).sum() + abs(total))
+        if abs(deficit) <= dust:
+            continue
+        bound = (qp.upper if deficit > 0 else qp.lower)[start:stop]
+        order = (beta != bound).nonzero()[0]
+        order = order[np.argsort(-np.sign(deficit) * residual[start:stop][order])]
+        count = np.searchsorted(np.abs(bound - beta)[order].cumsum(), abs(deficit) + dust)
+        beta[order[:count]] = bound[order[:count]]
+        if count < len(order) and abs(rest := total - beta.sum()) > dust:
+            beta[order[count]] += rest
+    return np.clip(point, qp.lower, qp.upper, out=point)
 
 
 class Iterate(NamedTuple):

@@ -18,12 +18,13 @@ from widemargin.solvers.qp import QP, Iterate
 # Why `advance` returned.
 CONVERGED, NEEDS_ROWS, PAUSED, CRAWLING = range(4)
 # The entries of `WorkingSet.counts`.
-STEPS, ROUNDS, ROWS, SLOTS_USED, MISSING = range(5)
+STEPS, ROUNDS, ROWS, SINCE_NEWTON, SLOTS_USED, MISSING = range(6)
 
-NEWTON_LIMIT = 1024  # free variables in one Newton step
+NEWTON_LIMIT = 2048  # free variables in one Newton step
 _SPAN = 2  # registers
 _WORK_PER_CALL = 100_000_000  # lanes visited: some tens of milliseconds
 _BARRED = 1e30  # keeps a variable from being picked; an infinity could not be tagged
+_FAR = 1e15  # a residual that no step in this round will bring into play
 _FLAT = 1e-12  # the least curvature, relative to the diagonal
 _SNAP = 1e-14  # a coefficient this close to its bound, relatively, is on it
 
@@ -47,7 +48,7 @@ class WorkingSet(NamedTuple):
     column: Indices  # in the store
     line: Indices  # where the lane's row starts in `block`; 0 until it is gathered
     before: Floats
-    residual: Values  # less the group's offset, so that float32 can hold it
+    residual: Values  # from the group's offset, in units of the violation, to suit float32
     rise_bar: Values
     fall_bar: Values
     diagonal: Values
@@ -69,7 +70,9 @@ def _set_bars(qp: QP, beta: Floats, ws: WorkingSet, lane: int) -> None:
 
 
 @subroutine
-def _fill_lanes(qp: QP, point: Iterate, store: Store, ws: WorkingSet) -> tuple[int, int]:
+def _fill_lanes(
+    qp: QP, point: Iterate, store: Store, ws: WorkingSet, unit: float
+) -> tuple[int, int]:
     """Lay the chosen variables out in lanes; return where the first group ends, and the last."""
     split = lane = 0
     for group in range(len(qp.group_starts) - 1):
@@ -83,7 +86,8 @@ def _fill_lanes(qp: QP, point: Iterate, store: Store, ws: WorkingSet) -> tuple[i
                 v = members[place]
                 column = qp.row_of[v]
                 ws.variable[lane], ws.column[lane], ws.before[lane] = v, column, point.beta[v]
-                ws.residual[lane] = qp.target[v] - point.f[column] - offset
+                residual = (qp.target[v] - point.f[column] - offset) / unit
+                ws.residual[lane] = min(max(residual, -_FAR), _FAR)
                 ws.diagonal[lane] = store.values[store.slot_of[column], column]
                 _set_bars(qp, point.beta, ws, lane)
             lane += 1
@@ -121,13 +125,15 @@ def _optimise(
     ws: WorkingSet,
     split: int,
     width: int,
+    unit: float,
     goal: float,
     most: int,
 ) -> int:
-    """Take SMO steps until the violation is within `goal`, or `most` of them; count them."""
+    """Take SMO steps until the violation is within `goal` units, or `most` of them; count them."""
     span, block = simd.lanes(ws.block, _SPAN), ws.block
     lowest = simd.zeros(block, _SPAN) - _BARRED
     step, i_line, j_line, next_line = 0.0, 0, 0, width  # Line 0 is zeros.
+    per_unit = 1 / unit
     for steps in range(most):
         # Apply the last step, and find the variable i that most wants to rise.
         violation, i, first, last, start = goal, -1, 0, 0, 0
@@ -147,7 +153,8 @@ def _optimise(
                 violation = best + simd.largest(minus_bottom)
                 i, first, last = simd.tag_of(best), start, stop
             start = stop
-        if i < 0:
+        # If residuals overflow, a tag can be anything and a bar can fail.
+        if not (first <= i < last and simd.element(ws.rise_bar, i) == 0):
             return steps
         if simd.element(ws.line, i) == 0:
             _gather(store, ws, i, width, next_line)
@@ -156,7 +163,7 @@ def _optimise(
 
         # Find the partner j that gains the most: slope² / curvature.
         i_residual, i_diagonal = simd.element(ws.residual, i), simd.element(ws.diagonal, i)
-        flat = _FLAT * abs(i_diagonal) + 1e-30
+        flat = _FLAT * abs(i_diagonal) + (1e-30 if block.itemsize == 4 else 1e-280)
         gain = simd.zeros(block, _SPAN)
         for at in range(first, last, span):
             slope = (
@@ -169,8 +176,9 @@ def _optimise(
             )
             gain = simd.maximum(simd.tag(slope / curvature * slope, at), gain)
         j = simd.tag_of(simd.largest(gain))
+        j = j if first <= j < last else i
         j_slope = np.float64(i_residual) - simd.element(ws.residual, j)
-        if not (j_slope > 0 and simd.element(ws.fall_bar, j) == 0 and first <= j < last):
+        if not (j_slope > 0 and simd.element(ws.fall_bar, j) == 0):
             return steps  # Every gain underflowed or overflowed.
         if simd.element(ws.line, j) == 0:
             _gather(store, ws, j, width, next_line)
@@ -180,7 +188,7 @@ def _optimise(
         j_curvature = np.float64(i_diagonal) + simd.element(ws.diagonal, j)
         j_curvature = max(j_curvature - 2.0 * simd.element(block, i_line + j), flat)
         riser, faller = simd.element(ws.variable, i), simd.element(ws.variable, j)
-        step = _move_pair(qp, beta, riser, faller, j_slope / j_curvature)
+        step = _move_pair(qp, beta, riser, faller, j_slope * unit / j_curvature) * per_unit
         _set_bars(qp, beta, ws, i)
         _set_bars(qp, beta, ws, j)
     return most
@@ -238,7 +246,7 @@ def _claim_slots(qp: QP, store: Store, ws: WorkingSet) -> int:
 @subroutine
 def _patience(width: int, n_free: int) -> int:
     """The SMO steps that take about as long as a Newton step on the free variables would."""
-    return 10 * width + min(n_free, width, NEWTON_LIMIT) ** 3 // (width + 256)
+    return 20 * width + min(n_free, width, NEWTON_LIMIT) ** 3 // (width + 256)
 
 
 @compiled
@@ -259,7 +267,7 @@ def advance(
     multiclass fit do not queue for the GIL.
     """
     counts, n_groups = ws.counts, len(qp.group_starts) - 1
-    work = zero = np.intp(0)  # A literal would make Numba compile the sweep a second time.
+    work = zero = len(counts) * 0  # A literal would make Numba compile the sweep a second time.
     while True:
         # Survey again even if a working set awaits: it is cheap, and saves keeping the result.
         violation, n_free = selection.survey(qp, point, ws.extremes)
@@ -297,15 +305,16 @@ def advance(
                 work += missing * len(qp.rows) * (4 + job.X.shape[1] // 16)
         counts[MISSING] = 0
 
-        split, width = _fill_lanes(qp, point, store, ws)
+        split, width = _fill_lanes(qp, point, store, ws, violation)
         # Without all the free variables, much of a round's gain is soon undone.
         complete = n_free + newcomers <= largest
-        goal = max(0.1 * violation, 0.7 * tol) if complete else 0.3 * violation
-        patience = _patience(width, n_free)
+        goal = max(0.1, 0.7 * tol / violation) if complete else 0.3
+        patience = max(_patience(width, n_free) - counts[SINCE_NEWTON], width)
         most = min(patience, last_step - counts[STEPS])
-        steps = _optimise(qp, point.beta, store, ws, split, width, goal, most)
+        steps = _optimise(qp, point.beta, store, ws, split, width, violation, goal, most)
         moved = _update_f(point, store, ws, width)
         counts[STEPS] += steps
+        counts[SINCE_NEWTON] += steps
         counts[ROUNDS] += 1
         work += steps * (width + 256) + (moved + 64) * len(qp.rows)
         if steps == patience:

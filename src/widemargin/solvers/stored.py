@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from widemargin.arrays import Floats
 from widemargin.kernels.gram import Gram
 from widemargin.runtime import simd
 from widemargin.solvers import selection, smo
@@ -9,75 +10,116 @@ from widemargin.solvers.effort import Effort, Outcome, Watch, row_length
 from widemargin.solvers.newton import newton_step
 from widemargin.solvers.qp import QP, Iterate
 
+_NEWTON_ROUNDING = 20  # times tol: past this, a Newton step in float32 does more harm than good
+
 
 def solve_stored(
     gram: Gram, qp: QP, point: Iterate, tol: float, effort: Effort, *, whole: bool
 ) -> Outcome:
     """Bring the violation within `tol`. `whole` says that this is not a subproblem."""
-    n_rows, largest = len(qp.rows), effort.cache.working_set(len(qp.target))
-    store, ws = _allocate(gram, qp, effort, largest)
+    space = _Workspace.last_used(gram, qp, effort) or _Workspace(gram, qp, effort)
+    store, ws, writer, n_rows = space.store, space.ws, space.writer, len(qp.rows)
     inner = Iterate(point.beta, np.zeros(store.values.shape[1]))
     inner.f[:n_rows] = point.f
-    writer = gram.row_writer(qp.rows, store.values, store.missing_slots, effort.team)
-    counts, steps_before = ws.counts, effort.steps
-    last_step = effort.max_steps - steps_before
+    counts = ws.counts
+    counts[: smo.SLOTS_USED] = effort.steps, 0, 0, effort.steps_since_newton
     watch: Watch | None = None
     outcome: Outcome | None = None
 
     while outcome is None:
         effort.team.check()
         reason = smo.advance(
-            qp, inner, store, ws, largest, tol, last_step, writer.shortcut, writer.shortcut_limit
+            qp,
+            inner,
+            store,
+            ws,
+            space.largest,
+            tol,
+            effort.last_step(),
+            writer.shortcut,
+            writer.shortcut_limit,
         )
         if whole and effort.report:
             effort.report(selection.survey(qp, inner, ws.extremes)[0])
         if reason == smo.NEEDS_ROWS:
             writer.write(store.missing_rows[: counts[smo.MISSING]])
             continue
-        effort.steps = steps_before + int(counts[smo.STEPS])
+        counts[smo.MISSING], effort.steps = 0, int(counts[smo.STEPS])
         if reason == smo.CONVERGED:
             outcome = Outcome.CONVERGED
             break
         watch = watch or Watch(gram, qp, inner, effort)
         outcome = watch.verdict(selection.survey(qp, inner, ws.extremes)[0])
         if outcome is None and reason == smo.CRAWLING:
-            if gram.dtype is np.float32 and watch.rounding > 4 * tol:
-                outcome = Outcome.IMPRECISE  # Newton steps need the digits.
+            if gram.dtype is np.float32 and watch.rounding > _NEWTON_ROUNDING * effort.tol:
+                outcome = Outcome.IMPRECISE
             else:
                 members = ws.choice.members[: ws.choice.starts[len(qp.group_starts) - 1]]
+                counts[smo.SINCE_NEWTON] = 0
                 newton_step(qp, inner, store, members, ws.block.view(np.float64))
 
     effort.kernel_values += int(counts[smo.ROWS]) * n_rows
+    effort.steps_since_newton = int(counts[smo.SINCE_NEWTON])
     point.f[:] = inner.f[:n_rows]
     return outcome
 
 
-def _allocate(gram: Gram, qp: QP, effort: Effort, largest: int) -> tuple[smo.Store, smo.WorkingSet]:
-    n_rows, lanes = len(qp.rows), simd.padded(largest) + simd.WIDEST
-    length, block_bytes = row_length(n_rows), effort.cache.block_bytes(len(qp.target))
-    row_bytes = length * np.dtype(gram.dtype).itemsize
-    capacity = min(n_rows, (effort.cache.share - block_bytes) // row_bytes)
-    assert capacity >= min(n_rows, largest), "the cache's sizes must leave room for a working set"
-    end = block_bytes + capacity * row_bytes
-    memory = effort.cache.buffer(end)
-    values = memory[block_bytes:end].view(gram.dtype).reshape(capacity, length)
+def product(gram: Gram, qp: QP, beta: Floats, effort: Effort) -> Floats:
+    """Kβ, from the rows that are still stored where there are some."""
+    f = np.zeros(row_length(len(qp.rows)))
+    if space := _Workspace.last_used(gram, qp, effort):
+        slots = space.store.slot_of[qp.row_of]
+        stored = ((slots >= 0) & (beta != 0)).nonzero()[0]
+        smo.add_rows(space.store.values, slots[stored], beta[stored], f)
+        beta = np.where(slots >= 0, 0.0, beta)
+    f = f[: len(qp.rows)]
+    if beta.any():
+        f += effort.product(gram, qp.rows, *qp.by_row(beta))
+    return f
 
-    missing_rows, missing_slots, variable, column, line = np.empty((5, lanes), np.intp)
-    store = smo.Store(values, np.full(n_rows, -1, np.intp), missing_rows, missing_slots)
-    floats = simd.aligned_empty(4 * lanes, gram.dtype)
-    residual, rise_bar, fall_bar, diagonal = floats.reshape(4, lanes)
-    ws = smo.WorkingSet(
-        selection.Choice.of_size(lanes),
-        np.empty((2, 2)),
-        np.zeros(5, np.intp),
-        variable,
-        column,
-        line,
-        np.empty(lanes),
-        residual,
-        rise_bar,
-        fall_bar,
-        diagonal,
-        memory[:block_bytes].view(gram.dtype),
-    )
-    return store, ws
+
+class _Workspace:
+    """A thread's share of the cache, laid out for one set of rows. Like problems can reuse it."""
+
+    def __init__(self, gram: Gram, qp: QP, effort: Effort) -> None:
+        cache, n_rows, n_variables = effort.cache, len(qp.rows), len(qp.target)
+        self._key = gram, qp.rows, n_variables
+        self.largest = cache.working_set(n_variables)
+        length, block_bytes = row_length(n_rows), cache.block_bytes(n_variables)
+        row_bytes = length * np.dtype(gram.dtype).itemsize
+        capacity = min(n_rows, (cache.share - block_bytes) // row_bytes)
+        assert capacity >= min(n_rows, self.largest), "the cache must have room for a working set"
+        end = block_bytes + capacity * row_bytes
+        memory = cache.buffer(end)
+        values = memory[block_bytes:end].view(gram.dtype).reshape(capacity, length)
+
+        lanes = simd.padded(self.largest) + simd.WIDEST
+        missing_rows, missing_slots, variable, column, line = np.empty((5, lanes), np.intp)
+        self.store = smo.Store(values, np.full(n_rows, -1, np.intp), missing_rows, missing_slots)
+        floats = simd.aligned_empty(4 * lanes, gram.dtype)
+        residual, rise_bar, fall_bar, diagonal = floats.reshape(4, lanes)
+        self.ws = smo.WorkingSet(
+            selection.Choice.of_size(lanes),
+            np.empty((2, 2)),
+            np.zeros(smo.MISSING + 1, np.intp),
+            variable,
+            column,
+            line,
+            np.empty(lanes),
+            residual,
+            rise_bar,
+            fall_bar,
+            diagonal,
+            memory[:block_bytes].view(gram.dtype),
+        )
+        self.writer = gram.row_writer(qp.rows, values, missing_slots, effort.team)
+        cache.local.user = self
+
+    @staticmethod
+    def last_used(gram: Gram, qp: QP, effort: Effort) -> "_Workspace | None":
+        space: _Workspace | None = getattr(effort.cache.local, "user", None)
+        if space is None:
+            return None
+        its_gram, rows, n_variables = space._key
+        same = its_gram is gram and rows is qp.rows and n_variables == len(qp.target)
+        return space if same else None

@@ -1,88 +1,124 @@
-"""Classification: one problem for each pair of classes."""
+"""Classification: one function for each pair of classes."""
 
 import itertools
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.arrays import Floats, Indices
-from widemargin.model import KernelModel, pair_index
-from widemargin.solvers.qp import QP
-from widemargin.training.trainer import Expansion, Fitted, Trainer
+from widemargin.model import pair_index
+from widemargin.solvers.effort import Effort
+from widemargin.training import folds
+from widemargin.training.platt import fit_sigmoid
+from widemargin.training.reductions import Reduction, Task
+from widemargin.training.starts import Guess
+from widemargin.training.trainer import Fitted, Function, Trainer
+
+N_FOLDS = 3
+_FEWEST_TO_FOLD = 5  # rows in a class. Folds of fewer learn too little to stand for the model.
+_ENOUGH_HELD_OUT = 400  # support vectors of each class, for the sigmoid's two parameters
+_CERTAIN = 50.0  # a logit
 
 
-def train_c_svc(trainer: Trainer, labels: Indices, n_classes: int, costs: Floats) -> Fitted:
-    """C-SVC. `costs` is each row's C times its weight; a row that costs nothing is left out."""
+class Calibration(NamedTuple):
+    """What probabilities need."""
 
-    def state(rows: Indices, signs: Floats) -> tuple[QP, Floats]:
-        bounds = signs * costs[rows]
-        qp = QP.one_per_row(rows, signs, np.minimum(bounds, 0), np.maximum(bounds, 0))
-        return qp, np.zeros(len(rows))
-
-    return _one_against_one(trainer, labels, n_classes, costs > 0, state)
+    weights: Floats  # without the classes' own, which are costs and not frequencies
+    rng: np.random.Generator
 
 
-def _one_against_one(
-    trainer: Trainer,
-    labels: Indices,
-    n_classes: int,
-    counted: np.typing.NDArray[np.bool_],
-    state: Callable[[Indices, Floats], tuple[QP, Floats]],
-) -> Fitted:
-    by_class = np.flatnonzero(counted)
-    by_class = by_class[np.argsort(labels[by_class].astype(np.int16), kind="stable")]
-    sizes = np.bincount(labels[by_class], minlength=n_classes)
-    members = np.split(by_class, sizes.cumsum()[:-1])
-    pairs = list(itertools.combinations(sizes.nonzero()[0].tolist(), 2))
+class Pairs:
+    """The rows that have a weight, grouped by class, and the task of each pair of classes."""
 
-    def state_pair(index: int) -> tuple[QP, Floats]:
-        first, second = (members[label] for label in pairs[index])
-        signs = np.ones(len(first) + len(second))
+    def __init__(self, labels: Indices, n_classes: int, weights: Floats) -> None:
+        self.labels, self.weights = labels, weights
+        counted = np.flatnonzero(weights)
+        self.by_class = counted[np.argsort(labels[counted].astype(np.int16), kind="stable")]
+        self.counts = np.bincount(labels[counted], minlength=n_classes)
+        self._members = np.split(self.by_class, self.counts.cumsum()[:-1])
+        self.classes = list(itertools.combinations(self.counts.nonzero()[0].tolist(), 2))
+        self.places = [pair_index(i, j, n_classes) for i, j in self.classes]
+        self.sizes = [len(self._members[i]) + len(self._members[j]) for i, j in self.classes]
+
+    def task(self, index: int) -> Task:
+        first, second = (self._members[label] for label in self.classes[index])
+        rows, signs = np.concatenate([first, second]), np.ones(self.sizes[index])
         signs[len(first) :] = -1
-        return state(np.concatenate([first, second]), signs)
-
-    solved = trainer.solve_each(state_pair, [len(members[i]) + len(members[j]) for i, j in pairs])
-    return _assemble(trainer, labels, by_class, sizes, pairs, solved)
+        return Task(rows, signs, self.weights[rows])
 
 
-def _assemble(
+def train_classifier(
     trainer: Trainer,
-    labels: Indices,
-    by_class: Indices,
-    sizes: Indices,
-    pairs: list[tuple[int, int]],
-    solved: list[Expansion],
+    reduction: Reduction,
+    pairs: Pairs,
+    calibration: Calibration | None = None,
+    guesses: Sequence[Guess] | None = None,
 ) -> Fitted:
-    """Put the pairs' solutions in one model, in which they share their support vectors."""
-    n_classes, rows = len(sizes), np.concatenate([pair.rows for pair in solved])
+    if calibration:
+        fold_of = folds.deal(pairs.by_class, pairs.labels, N_FOLDS, calibration.rng)
+
+    def learn(index: int, guess: Guess | None, effort: Effort) -> Function:
+        task = pairs.task(index)
+        solved = trainer.solve(reduction, task, guess, effort)
+        function = solved.function()
+        if not calibration:
+            return function
+        values, certificate = solved.values(), function.certificate
+        rarer = min(pairs.counts[label] for label in pairs.classes[index])
+        if rarer >= _FEWEST_TO_FOLD:
+            evidence = max(1, min(rarer, certificate.n_support // 2))
+            n_folds = min(N_FOLDS, math.ceil(N_FOLDS * _ENOUGH_HELD_OUT / evidence))
+            at_once = trainer.threads_for(pairs.sizes * n_folds) if len(pairs.sizes) == 1 else 1
+            values, others = folds.held_out_values(
+                trainer, reduction, task, fold_of[task.rows], n_folds, solved, effort, at_once
+            )
+            for other in others:
+                if certificate.status == "optimal" and other.status.endswith("limit"):
+                    certificate = replace(certificate, status=other.status)
+        known = ~np.isnan(values)
+        sigmoid = fit_sigmoid(values[known], task.y[known], calibration.weights[task.rows[known]])
+        return function._replace(certificate=certificate, sigmoid=sigmoid)
+
+    if len(guesses or ()) != math.comb(len(pairs.counts), 2):
+        guesses = None  # They are of other classes.
+    starts = [guesses[place] if guesses else None for place in pairs.places]
+    return _assemble(trainer, pairs, trainer.learn_each(learn, pairs.sizes, starts))
+
+
+def _assemble(trainer: Trainer, pairs: Pairs, solved: list[Function]) -> Fitted:
+    """Put the pairs' functions in one model, in which they share their support vectors."""
+    labels, n_classes = pairs.labels, len(pairs.counts)
+    rows = np.concatenate([pair.rows for pair in solved])
     is_support = np.zeros(len(labels), bool)
     is_support[rows] = True
-    support = by_class[is_support[by_class]]
+    support = pairs.by_class[is_support[pairs.by_class]]
     place = np.empty(len(labels), np.intp)
     place[support] = np.arange(len(support))
 
     own = labels[rows]
-    other = np.repeat([i + j for i, j in pairs], [len(pair.rows) for pair in solved]) - own
+    other = np.repeat([i + j for i, j in pairs.classes], [len(pair.rows) for pair in solved]) - own
     coefficients = np.zeros((n_classes - 1, len(support)))
     coefficients[other - (other > own), place[rows]] = np.concatenate(
         [pair.coefficients for pair in solved]
     )
 
     # A class without rows loses to every class that has some.
-    present = (sizes > 0).tolist()
-    intercepts = np.array([float(i - j) for i, j in itertools.combinations(present, 2)])
-    fitted = Fitted(
-        KernelModel(
-            trainer.kernel,
-            trainer.kernel.keep(trainer.X, support),
-            np.bincount(labels[support], minlength=n_classes),
-            coefficients,
-            intercepts,
-        ),
+    found, present = dict(zip(pairs.places, solved, strict=True)), (pairs.counts > 0).tolist()
+    functions = [
+        found.get(index) or _constant(float(i - j), like=solved[0])
+        for index, (i, j) in enumerate(itertools.combinations(present, 2))
+    ]
+    n_support = np.bincount(labels[support], minlength=n_classes)
+    return Fitted(
+        trainer.model(support, n_support, coefficients, functions),
         support,
-        [None] * len(intercepts),
+        [found[index].certificate if index in found else None for index in range(len(functions))],
     )
-    for (i, j), pair in zip(pairs, solved, strict=True):
-        index = pair_index(i, j, n_classes)
-        intercepts[index], fitted.certificates[index] = pair.offsets[0], pair.certificate
-    return fitted
+
+
+def _constant(value: float, like: Function) -> Function:
+    sigmoid = like.sigmoid and (-_CERTAIN, 0.0)
+    return Function(like.rows[:0], like.coefficients[:0], value, like.certificate, sigmoid)

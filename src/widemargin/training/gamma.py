@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from widemargin.arrays import Floats, Matrix
 from widemargin.kernels.points import squared_distances_to
-from widemargin.solvers.precision import KernelOverflowError
+from widemargin.solvers.solution import ScaleError
 
 
 def scale_gamma(kernel: str, X: Matrix, weights: Floats) -> float:
@@ -33,9 +33,7 @@ def scale_gamma(kernel: str, X: Matrix, weights: Floats) -> float:
         if math.sqrt(squares / d) <= 1e-9 * abs(mean) and X.min() == X.max():
             return 1.0  # Any variance is only the rounding error of the mean.
     if not 0 < gamma < math.inf:
-        raise KernelOverflowError(
-            "The variance of X, which gamma='scale' needs, is beyond float64."
-        )
+        raise ScaleError("The variance of X, which gamma='scale' needs, is beyond float64.")
     return gamma
 
 

@@ -1,30 +1,54 @@
-"""Solving a fit's problems, which share its data, cache and threads."""
+"""Solving a fit's problems, which share its data, cache, time and threads."""
 
-import sys
+import functools
+import math
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from widemargin.arrays import Floats, Indices, Matrix
-from widemargin.kernels.gram import Kernel
+from widemargin.kernels.gram import Gram, Kernel
 from widemargin.model import KernelModel
 from widemargin.runtime.threads import Team
+from widemargin.solvers import precision
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.effort import Cache, Effort
-from widemargin.solvers.precision import solve
 from widemargin.solvers.qp import QP
+from widemargin.solvers.solution import Solution
+from widemargin.training import starts
 from widemargin.training.progress import Progress
+from widemargin.training.reductions import Reduction, Task
 
 _WORTH_A_THREAD = 50e3  # ns for a problem's whole kernel matrix; smaller ones mostly hold the GIL
 
 
-class Expansion(NamedTuple):
-    """A solved problem: f(x) = Σ coefficients · K(rows, x) + offset."""
+class Function(NamedTuple):
+    """f(x) = Σ coefficients · K(rows, x) + intercept."""
 
     rows: Indices
     coefficients: Floats
-    offsets: Floats  # one for each group of the QP
+    intercept: float
     certificate: Certificate
+    sigmoid: tuple[float, float] | None = None
+
+
+class Solved(NamedTuple):
+    qp: QP
+    solution: Solution
+    scale: float
+    intercept: float
+    certificate: Certificate
+
+    def values(self) -> Floats:
+        """The decision value of each of the task's rows."""
+        return self.scale * self.solution.f + self.intercept
+
+    def function(self) -> Function:
+        rows, beta = self.qp.by_row(self.solution.beta)
+        return Function(rows, self.scale * beta, self.intercept, self.certificate)
 
 
 class Fitted(NamedTuple):
@@ -38,32 +62,87 @@ class Trainer:
     X: Matrix
     kernel: Kernel
     tol: float
-    max_steps: int | None  # for each problem
-    cache_megabytes: float
+    max_steps: int  # for each problem
+    deadline: float
+    cache: Cache
     team: Team
     progress: Progress
 
-    def solve_each(
-        self, state: Callable[[int], tuple[QP, Floats]], sizes: Sequence[int]
-    ) -> list[Expansion]:
-        """For each i, solve the problem in `sizes[i]` variables that `state(i)` starts."""
-        grams, cache = self.kernel.grams(self.X), Cache(self.cache_megabytes)
-        total, at_once = sum(sizes), 1
-        mean_work = grams[0].cost * sum(size**2 for size in sizes) / len(sizes)
-        if len(sizes) > 1 and grams[0].threaded and mean_work > _WORTH_A_THREAD:
-            at_once = cache.divide(grams, max(sizes), min(len(sizes), self.team.size))
-        max_steps = sys.maxsize if self.max_steps is None else min(int(self.max_steps), sys.maxsize)
-        results: dict[int, Expansion] = {}
+    @functools.cached_property
+    def _grams(self) -> list[Gram]:
+        return self.kernel.grams(self.X)
 
-        def solve_one(index: int) -> None:
-            qp, start = state(index)
-            report = self.progress.tracker(sizes[index] / total, self.tol)
-            effort = Effort(self.team, cache, max_steps, report)
-            beta, offsets, certificate = solve(grams, qp, start, float(self.tol), effort)
-            results[index] = Expansion(*qp.by_row(beta), offsets, certificate)
-            if report:
+    def solve(
+        self, reduction: Reduction, task: Task, near: Solved | starts.Guess | None, effort: Effort
+    ) -> Solved:
+        """Solve a task, starting from a like problem on the same rows, a guess, or nothing."""
+        qp, sums = reduction.state(task)
+        checkpoint = None
+        if isinstance(near, Solved):
+            checkpoint = near.solution.checkpoint
+            start = starts.from_neighbour(qp, sums, near.qp, near.solution)
+        elif near is not None:
+            start = starts.from_guess(qp, sums, near)
+        else:
+            start = starts.cold(qp, sums)
+        solution = precision.solve(self._grams, qp, start, effort, checkpoint)
+        return Solved(qp, solution, *reduction.read(solution))
+
+    def model(
+        self, support: Indices, n_support: Indices, coefficients: Floats, functions: list[Function]
+    ) -> KernelModel:
+        sigmoids = [function.sigmoid for function in functions if function.sigmoid]
+        return KernelModel(
+            self.kernel,
+            self.kernel.keep(self.X, support),
+            n_support,
+            coefficients,
+            np.array([function.intercept for function in functions]),
+            np.array(sigmoids).T.copy() if sigmoids else None,
+        )
+
+    def threads_for(self, sizes: Sequence[int]) -> int:
+        """How many problems of these sizes to solve at once. The cache is divided to suit."""
+        quickest = self._grams[0]
+        mean_work = quickest.cost * sum(size**2 for size in sizes) / len(sizes)
+        if len(sizes) == 1 or not quickest.threaded or mean_work < _WORTH_A_THREAD:
+            return 1
+        return self.cache.divide(self._grams, max(sizes), min(len(sizes), self.team.size))
+
+    def learn_each(
+        self,
+        learn: Callable[[int, starts.Guess | None, Effort], Function],
+        sizes: Sequence[int],
+        guesses: Sequence[starts.Guess | None],
+    ) -> list[Function]:
+        """Call `learn(i, guesses[i], effort)` for each function i, which has `sizes[i]` rows.
+
+        Each gets its share of the time. Time that is left over goes to those that ran out.
+        """
+        at_once, total, guesses = self.threads_for(sizes), sum(sizes), list(guesses)
+        waiting = sorted(range(len(sizes)), key=lambda index: -sizes[index])
+        reports = [self.progress.tracker(size / total, self.tol) for size in sizes]
+        functions: dict[int, Function] = {}
+
+        def learn_one(job: tuple[int, float]) -> None:
+            (index, share), now = job, time.perf_counter()
+            deadline, report = now + (self.deadline - now) * min(1, at_once * share), reports[index]
+            effort = Effort(self.team, self.cache, self.tol, self.max_steps, deadline, report)
+            if earlier := functions.get(index):
+                spent = earlier.certificate
+                effort = replace(effort, steps=spent.n_steps, kernel_values=spent.n_kernel_values)
+                guesses[index] = starts.Guess(earlier.rows, earlier.coefficients)
+            functions[index] = learn(index, guesses[index], effort)
+            if report and functions[index].certificate.status != "time limit":
                 report(0.0)
 
-        largest_first = sorted(range(len(sizes)), key=lambda index: -sizes[index])
-        self.team.run(solve_one, largest_first, at_once)
-        return [results[index] for index in range(len(sizes))]
+        while waiting:
+            left, jobs = 0, []
+            for index in reversed(waiting):
+                left += sizes[index]
+                jobs.append((index, sizes[index] / left))
+            self.team.run(learn_one, reversed(jobs), at_once)
+            if self.deadline == math.inf or time.perf_counter() > self.deadline:
+                break
+            waiting = [i for i in waiting if functions[i].certificate.status == "time limit"]
+        return [functions[index] for index in range(len(sizes))]

@@ -1,0 +1,53 @@
+"""Feasible points to start from. Any gives the same optimum; a near one gives it sooner."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.arrays import Floats, Indices
+from widemargin.model import KernelModel
+from widemargin.solvers.qp import QP, feasible
+from widemargin.solvers.solution import Solution
+
+
+class Guess(NamedTuple):
+    """The coefficients of some rows of the data."""
+
+    rows: Indices
+    coefficients: Floats
+
+
+def guesses_from(model: KernelModel, support: Indices, scale: float) -> list[Guess]:
+    """A guess for each of a model's functions."""
+    vector, function, value = model.entries()
+    order = np.argsort(function, kind="stable")
+    ends = np.bincount(function, minlength=len(model.intercepts)).cumsum()[:-1]
+    return [Guess(support[vector[part]], scale * value[part]) for part in np.split(order, ends)]
+
+
+def cold(qp: QP, sums: list[float]) -> Floats:
+    zeros = np.zeros(len(qp.target))
+    if not any(sums):
+        return zeros
+    return feasible(qp, sums, zeros, qp.target + _scatter(qp))
+
+
+def from_guess(qp: QP, sums: list[float], guess: Guess) -> Floats:
+    by_row = np.zeros(max(qp.rows.max(), guess.rows.max(initial=0)) + 1)
+    by_row[guess.rows] = guess.coefficients
+    if any(sums) and len(guess.rows):
+        by_row *= np.abs(sums).sum() / np.abs(guess.coefficients).sum()
+    beta = by_row[qp.rows[qp.row_of]]
+    # Without residuals, the best sign of a variable that will move is that it is free.
+    keenness = np.where(beta <= qp.lower, -1.0, beta >= qp.upper)
+    return feasible(qp, sums, beta, keenness)
+
+
+def from_neighbour(qp: QP, sums: list[float], other: QP, solution: Solution) -> Floats:
+    """Start from the solution of a problem that differs only in its bounds, sums and targets."""
+    return feasible(qp, sums, solution.beta, qp.target - solution.f[qp.row_of])
+
+
+def _scatter(qp: QP) -> Floats:
+    """A tie-breaker, so that rows are picked from all over a sorted data set."""
+    return 1e-9 * (qp.row_of * 0.6180339887498949 % 1)

@@ -1,0 +1,133 @@
+"""Platt scaling on held-out rows, and pairwise coupling."""
+
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
+from scipy.special import expit, softmax
+from sklearn.exceptions import NotFittedError
+from sklearn.metrics import log_loss
+
+from tests.support import assert_same_model, overlapping
+from widemargin import SVC, NuSVC, voting
+from widemargin.training import classification
+from widemargin.training.platt import fit_sigmoid
+
+
+@pytest.mark.parametrize("kind", [SVC, NuSVC])
+@pytest.mark.parametrize(("n", "classes"), [(600, 2), (900, 3), (8000, 2)])
+def test_probabilities_come_close_to_the_true_ones_and_leave_the_model_alone(kind, n, classes):
+    X, y = overlapping(n + 4000, d=2, classes=classes, distance=1)
+    centres = np.array([X[y == label].mean(axis=0) for label in range(classes)])
+    truth = softmax(-((X[n:, None] - centres) ** 2).sum(axis=2) / 2, axis=1)
+    parameters = {"gamma": 0.05, **({} if kind is SVC else {"nu": 0.7})}
+    model = kind(probability=True, random_state=0, **parameters).fit(X[:n], y[:n])
+    probabilities = model.predict_proba(X[n:])
+    assert_allclose(probabilities.sum(axis=1), 1)
+    assert_allclose(np.exp(model.predict_log_proba(X[n:])), probabilities)
+    assert log_loss(y[n:], probabilities) < log_loss(y[n:], truth) + 0.03
+    assert_same_model(model, kind(**parameters).fit(X[:n], y[:n]))
+
+
+def test_a_model_that_only_memorises_is_not_confident():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 10)), rng.integers(2, size=400)
+    model = SVC(C=100, gamma=1, probability=True, random_state=0).fit(X, y)
+    assert model.score(X, y) == 1
+    assert abs(model.predict_proba(rng.normal(size=(400, 10))) - 0.5).mean() < 0.06
+
+
+@pytest.mark.parametrize("kind", [SVC, NuSVC])
+@pytest.mark.parametrize(("n", "C"), [(300, 1), (300, 1e4), (4500, 10)])
+def test_held_out_values_are_those_of_a_fit_without_the_fold(kind, n, C, monkeypatch):
+    X, y = overlapping(n)
+    seen, original = [], classification.folds.held_out_values
+
+    def spy(trainer, reduction, task, fold_of, *rest):
+        seen.append(
+            (task.rows, fold_of, result := original(trainer, reduction, task, fold_of, *rest))
+        )
+        return result
+
+    monkeypatch.setattr(classification.folds, "held_out_values", spy)
+    parameters = {"gamma": 0.2, "tol": 1e-5, **({"C": C} if kind is SVC else {})}
+    kind(probability=True, **parameters).fit(X, y)
+    ((rows, fold_of, (values, _)),) = seen
+    train, test = rows[fold_of != 0], rows[fold_of == 0]
+    expected = kind(**parameters).fit(X[train], y[train]).decision_function(X[test])
+    assert_allclose(-values[fold_of == 0], expected, atol=2e-3)
+
+
+def test_random_state_decides_and_threads_do_not():
+    X, y = overlapping(3000, classes=3)
+    first, again, other = (
+        SVC(probability=True, random_state=seed, n_jobs=n_jobs).fit(X, y).predict_proba(X)
+        for seed, n_jobs in [(0, 1), (0, 4), (1, 1)]
+    )
+    assert_array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize("kind", [SVC, NuSVC])
+@pytest.mark.parametrize("sizes", [(1, 1), (2, 2), (3, 3), (1, 40), (3, 40), (5, 6), (6, 200)])
+@pytest.mark.parametrize("distance", [0, 3])
+def test_tiny_classes_never_run_against_the_decision_value(kind, sizes, distance):
+    y = np.repeat([0, 1], sizes)
+    X = np.random.default_rng(0).normal(size=(len(y), 3)) + distance * y[:, None]
+    model = kind(probability=True, random_state=0, class_weight="balanced").fit(X, y)
+    probabilities = model.predict_proba(X)
+    assert_allclose(probabilities.sum(axis=1), 1)
+    assert (np.diff(probabilities[np.argsort(model.decision_function(X)), 1]) >= 0).all()
+    assert model.probA_[0] < 0
+
+
+def test_class_weights_move_the_boundary_but_not_the_probabilities():
+    X, y = overlapping(2000, distance=0.7)
+    model = SVC(class_weight={1: 4}, probability=True, random_state=0).fit(X, y)
+    assert model.predict(X).mean() > 0.7
+    assert abs(model.predict_proba(X)[:, 1].mean() - 0.5) < 0.03
+
+
+def test_a_class_of_zero_weight_is_improbable():
+    X, y = overlapping(classes=4)
+    model = SVC(probability=True, random_state=0).fit(X, y, y % 2)
+    without = SVC(probability=True, random_state=0).fit(X[y % 2 == 1], y[y % 2 == 1])
+    assert_allclose(model.predict_proba(X)[:, 1::2], without.predict_proba(X), atol=1e-5)
+
+
+def test_probabilities_must_be_asked_for_before_fitting():
+    model = SVC().fit(*overlapping())
+    assert not hasattr(model, "predict_proba")
+    with pytest.raises(NotFittedError, match="probability=False"):
+        model.set_params(probability=True).predict_proba(overlapping()[0])
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1, 1e6])
+def test_the_sigmoid_minimises_the_cross_entropy(unit):
+    rng = np.random.default_rng(0)
+    y, weights = np.repeat([1.0, -1.0], [50, 150]), rng.uniform(1, 3, 200)
+    values = y + rng.normal(size=200) + 4
+    totals = weights[:50].sum(), weights[50:].sum()
+    targets = np.repeat([(totals[0] + 1) / (totals[0] + 2), 1 / (totals[1] + 2)], [50, 150])
+
+    def loss(ab):
+        logits = ab[0] * values + ab[1]
+        return weights @ (np.logaddexp(0, logits) - (1 - targets) * logits)
+
+    slope, offset = fit_sigmoid(values * unit, y, weights)
+    assert_allclose([slope * unit, offset], minimize(loss, [0, 0]).x, rtol=1e-4)
+
+
+def test_coupling_recovers_a_distribution_from_its_pairwise_odds():
+    logits = np.random.default_rng(0).normal(size=(50, 6)) * 3
+    decisions = np.array(
+        [logits[:, i] - logits[:, j] for i, j in itertools.combinations(range(6), 2)]
+    )
+    sigmoids = np.array([[-1.0], [0.0]]).repeat(15, axis=1)
+    assert_allclose(
+        voting.class_probabilities(decisions, sigmoids, 6), softmax(logits, 1), atol=1e-9
+    )
+    binary = voting.class_probabilities(decisions[:1], sigmoids[:, :1], 2)
+    assert_allclose(binary[:, 0], expit(decisions[0]))
