@@ -11,6 +11,7 @@ from benchmarks.cases import CASES, GENERATED, STORED
 
 OURS, *PEERS = race.MODULES
 ALLOWED_VIOLATION = 2e-3  # twice the default tol
+ALLOWED_EXCESS = 1.0001  # times the lowest objective
 
 Results = dict[str, dict[str, race.Result]]
 
@@ -40,7 +41,7 @@ def print_table(header: list[str], rows: list[list[str]]) -> None:
 
 def print_times(results: Results, names: list[str], method: str) -> None:
     print(f"\n`{method}`, in milliseconds\n")
-    rows, ratios = [], []
+    rows, ratios = [], {"kernel": [], "linear": []}
     for case, result in results.items():
         times = {name: 1000 * getattr(result[name], method) for name in result}
         peers = [times[name] for name in times if name in (PEERS[0], PEERS[1])]
@@ -49,7 +50,7 @@ def print_times(results: Results, names: list[str], method: str) -> None:
             min(times.get(PEERS[0], float("inf")), times[PEERS[2]]) if PEERS[2] in times else None
         )
         if ratio and CASES[case].n_queries > 1:
-            ratios.append(ratio)
+            ratios["linear" if result[OURS].objective else "kernel"].append(ratio)
         rows.append(
             [
                 case,
@@ -59,8 +60,10 @@ def print_times(results: Results, names: list[str], method: str) -> None:
             ]
         )
     print_table(["Case", *names, "Ratio", "To tuned"], rows)
-    if ratios:
-        print(f"\nGeometric mean, tiny cases aside: **{statistics.geometric_mean(ratios):.1f}x**")
+    for kind, values in ratios.items():
+        if values:
+            mean = statistics.geometric_mean(values)
+            print(f"\nGeometric mean of the {kind} cases, tiny ones aside: **{mean:.1f}x**")
 
 
 def _number(value: float | None) -> str:
@@ -68,7 +71,7 @@ def _number(value: float | None) -> str:
 
 
 def print_memory_and_optimality(results: Results, names: list[str]) -> None:
-    print("\nPeak memory of `fit` in MB, and the violation recomputed in float64\n")
+    print("\nPeak memory of `fit` in MB, and the violation or objective recomputed in float64\n")
     rows = [
         [case]
         + [
@@ -76,6 +79,7 @@ def print_memory_and_optimality(results: Results, names: list[str]) -> None:
             if (it := result.get(name)) is None
             else f"{it.megabytes:,.0f}"
             + (f" / {it.optimality.violation:.1e}" if it.optimality else "")
+            + (f" / {it.objective:.7g}" if it.objective else "")
             for name in names
         ]
         for case, result in results.items()
@@ -95,7 +99,7 @@ def main() -> int:
 
     results: Results = {case: {} for case in arguments.cases}
     for case, result in results.items():
-        for name in names:
+        for name in (name for name in names if race.takes_part(name, case)):
             result[name] = race.run(name, case, arguments.data, checked=not arguments.no_check)
             print(f"{case}, {name}: {result[name].fit:.3g} s", file=sys.stderr)
 
@@ -103,7 +107,14 @@ def main() -> int:
     print_times(results, names, "predict")
     print_memory_and_optimality(results, names)
     verdicts = {case: result[OURS].optimality for case, result in results.items()}
-    wrong = {case: it for case, it in verdicts.items() if it and not it.holds(ALLOWED_VIOLATION)}
+    wrong: dict[str, object] = {
+        case: it for case, it in verdicts.items() if it and not it.holds(ALLOWED_VIOLATION)
+    }
+    for case, result in results.items():
+        if (ours := result[OURS].objective) and ours > ALLOWED_EXCESS * min(
+            it.objective for it in result.values()
+        ):
+            wrong[case] = f"objective {ours}"
     for case, verdict in wrong.items():
         print(f"\nNOT THE OPTIMUM, so the time does not count: {case}, {verdict}")
     return 1 if wrong else 0

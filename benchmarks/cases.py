@@ -104,6 +104,20 @@ STORED = {
     "ijcnn1-nu": Case(sampled("ijcnn1", 20_000), {"nu": 0.1, "gamma": 2}, "NuSVC"),
     "cod-rna-oneclass": Case(stored("cod_rna_std"), {"nu": 0.1}, "OneClassSVM"),
     "a9a-linear": Case(stored("a9a"), {"kernel": "linear"}),
+    "a9a-linearsvc": Case(stored("a9a"), {}, "LinearSVC"),
+    "fashion-linearsvc": Case(stored("fashion", lambda X: X / 255), {"C": 0.1}, "LinearSVC"),
+    "news20-linearsvc": Case(stored("news20", tf_idf), {}, "LinearSVC"),
+    "a9a-hinge": Case(stored("a9a"), {"loss": "hinge"}, "LinearSVC"),
+    "news20-hinge": Case(stored("news20", tf_idf), {"loss": "hinge"}, "LinearSVC"),
+    "a9a-l1": Case(stored("a9a"), {"penalty": "l1"}, "LinearSVC"),
+    "news20-l1": Case(stored("news20", tf_idf), {"penalty": "l1"}, "LinearSVC"),
+    "usps-crammer": Case(stored("usps"), {"multi_class": "crammer_singer"}, "LinearSVC"),
+    "housing-linearsvr": Case(standardised_regression("cal_housing"), {}, "LinearSVR"),
+    "cpu-linearsvr2": Case(
+        standardised_regression("cpusmall"),
+        {"loss": "squared_epsilon_insensitive", "epsilon": 0.1},
+        "LinearSVR",
+    ),
     "heart-tiny": Case(heart_scale, n_queries=1),
 }
 

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import scipy.sparse as sp
 
-from benchmarks import optimality
+from benchmarks import objectives, optimality
 from benchmarks.cases import CASES
 
 MODULES = {
@@ -24,11 +24,17 @@ MODULES = {
 }
 
 
+def takes_part(name: str, case_name: str) -> bool:
+    """scikit-learn-intelex has only four of the estimators."""
+    return "sklearnex" not in name or CASES[case_name].estimator in ("SVC", "NuSVC", "SVR", "NuSVR")
+
+
 class Result(NamedTuple):
     fit: float  # seconds
     predict: float
     megabytes: float  # the peak over what the process held before fitting
-    optimality: optimality.Optimality | None
+    optimality: optimality.Optimality | None  # of a kernel model
+    objective: float | None  # of a linear one
 
 
 def best_time(call: Callable[[], Any], first: float | None = None) -> float:
@@ -49,7 +55,8 @@ class _Contender:
     current: "_Contender"
 
     def __init__(self, name: str, case_name: str, folder: Path) -> None:
-        warnings.simplefilter("ignore", FutureWarning)
+        if name != "widemargin":  # The check shows how far a peer that gave up had come.
+            warnings.simplefilter("ignore")
         case = CASES[case_name]
         self.X, self.y = case.load(folder)
         parameters = dict(case.parameters)
@@ -78,10 +85,13 @@ def _fit_once() -> float:
     return time.perf_counter() - start
 
 
-def _finish(first: float, checked: bool) -> tuple[float, float, optimality.Optimality | None]:
+def _finish(first: float, checked: bool) -> Result:
     it = _Contender.current
     fit, predict = best_time(it.fit, first), best_time(lambda: it.model.predict(it.queries))
-    return fit, predict, optimality.check(it.model, it.X, it.y, direct=False) if checked else None
+    if not hasattr(it.model, "kernel"):
+        return Result(fit, predict, 0.0, None, objectives.primal(it.model, it.X, it.y))
+    verdict = optimality.check(it.model, it.X, it.y, direct=False) if checked else None
+    return Result(fit, predict, 0.0, verdict, None)
 
 
 def run(name: str, case_name: str, folder: Path, *, checked: bool) -> Result:
@@ -92,5 +102,5 @@ def run(name: str, case_name: str, folder: Path, *, checked: bool) -> Result:
         first = worker.submit(_fit_once)
         while wait([first], timeout=0.005).not_done:
             peak = max(peak, process.memory_info().rss)
-        fit, predict, verdict = worker.submit(_finish, first.result(), checked).result()
-    return Result(fit, predict, (peak - before) / 2**20, verdict)
+        result = worker.submit(_finish, first.result(), checked).result()
+    return result._replace(megabytes=(peak - before) / 2**20)

@@ -3,7 +3,7 @@
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from widemargin import SVC, SVR, GradientDescentSVC, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
 
 
 def expected_failures(estimator):
@@ -29,6 +29,12 @@ def expected_failures(estimator):
         SVR(kernel="linear"),
         NuSVR(),
         OneClassSVM(),
+        LinearSVC(),
+        LinearSVC(loss="hinge"),
+        LinearSVC(penalty="l1"),
+        LinearSVC(multi_class="crammer_singer"),
+        LinearSVR(),
+        GradientDescentSVC(n_steps=1000),
     ],
     expected_failed_checks=expected_failures,
 )

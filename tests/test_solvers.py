@@ -53,7 +53,7 @@ def clarabel_optimum(K, qp, start):
 def test_the_optimum_is_clarabels(per_row, n_groups, megabytes):
     X, K, qp, start = random_problem(240 // per_row, per_row, n_groups)
     effort = Effort(Team(), Cache(megabytes), 1e-7, 10**9)
-    beta, _, offsets, _, certificate, _ = solve(
+    beta, _, offsets, _, certificate, *_ = solve(
         FormulaKernel("rbf", 0.5).grams(X), qp, start, effort
     )
     objective, expected_offsets = clarabel_optimum(K, qp, start)

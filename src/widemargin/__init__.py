@@ -5,12 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from widemargin.estimators.classifiers import SVC, NuSVC
+    from widemargin.estimators.descent import GradientDescentSVC
+    from widemargin.estimators.linear import LinearSVC, LinearSVR, l1_min_c
     from widemargin.estimators.outliers import OneClassSVM
     from widemargin.estimators.regressors import SVR, NuSVR
     from widemargin.solvers.certificate import Certificate
 
 __version__ = "0.1.0.dev0"
-__all__ = ["SVC", "SVR", "Certificate", "NuSVC", "NuSVR", "OneClassSVM"]
+__all__ = [
+    "SVC",
+    "SVR",
+    "Certificate",
+    "GradientDescentSVC",
+    "LinearSVC",
+    "LinearSVR",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+    "l1_min_c",
+]
 
 # Names load on first use, so that a command pays only for the libraries that it needs.
 _MODULE_OF = {
@@ -19,6 +32,10 @@ _MODULE_OF = {
     "SVR": "estimators.regressors",
     "NuSVR": "estimators.regressors",
     "OneClassSVM": "estimators.outliers",
+    "LinearSVC": "estimators.linear",
+    "LinearSVR": "estimators.linear",
+    "l1_min_c": "estimators.linear",
+    "GradientDescentSVC": "estimators.descent",
     "Certificate": "solvers.certificate",
 }
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from widemargin.arrays import Floats, Indices, Matrix
+from widemargin.kernels.formulas import is_linear
 from widemargin.kernels.given import count_rows, take_rows
 from widemargin.kernels.gram import Gram, Kernel, Terms, most_exact
 from widemargin.runtime.threads import Team
@@ -43,6 +45,7 @@ class KernelModel:
     coefficients: Floats
     intercepts: Floats
     sigmoids: Floats | None = None  # rows A and B: P(first class) = 1 / (1 + exp(A·f + B))
+    primal: Matrix | None = None  # `weights`, where summing the vectors would lose digits
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -58,10 +61,27 @@ class KernelModel:
         return np.ascontiguousarray(vector), function, self.coefficients[row, vector]
 
     @functools.cached_property
+    def weights(self) -> Matrix:
+        """For the linear kernel, each function's w. It is sparse if the vectors are."""
+        if self.primal is not None:
+            return self.primal
+        (vector, function, value), is_sparse = self.entries(), sp.issparse(self.vectors)
+        form = type(self.vectors) if is_sparse else sp.csr_array
+        shape = len(self.intercepts), self.vectors.shape[0]
+        weights = form((value, (function, vector)), shape=shape) @ self.vectors
+        return weights.sorted_indices() if is_sparse else weights
+
+    @functools.cached_property
     def _prepared(self) -> _Prepared:
-        shape = self.coefficients.shape[1], len(self.intercepts)
-        terms = Terms.of_entries(shape, *self.entries())
-        return _Prepared(*self.kernel.against(self.vectors), np.arange(shape[0]), terms)
+        n_functions = len(self.intercepts)
+        if is_linear(self.kernel):
+            each = np.arange(n_functions)
+            vectors, entries = self.weights, (each, each, np.ones(n_functions))
+        else:
+            vectors, entries = self.vectors, self.entries()
+        shape = count_rows(vectors), n_functions
+        terms = Terms.of_entries(shape, *entries)
+        return _Prepared(*self.kernel.against(vectors), np.arange(shape[0]), terms)
 
     def decisions(self, X: Matrix, team: Team, *, signs_only: bool = False) -> Iterator[Floats]:
         """Yield the values, as (functions, rows), for one batch of rows after another.

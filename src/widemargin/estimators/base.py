@@ -1,12 +1,11 @@
 """What all the kernel estimators share."""
 
-import contextlib
 import math
 import sys
 import time
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -20,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.arrays import Floats, Matrix
 from widemargin.estimators import diagnosis, validation
+from widemargin.estimators.parameters import N_JOBS, POSITIVE
 from widemargin.kernels.formulas import FORMULAS, FormulaKernel
 from widemargin.kernels.given import CallableKernel, PrecomputedKernel, count_rows
 from widemargin.kernels.gram import Kernel
@@ -33,20 +33,7 @@ from widemargin.training.progress import Progress
 from widemargin.training.starts import Guess, guesses_from
 from widemargin.training.trainer import Fitted, Trainer
 
-_ARRAY_RULES = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
-
 Plan: TypeAlias = Callable[[Trainer, list[Guess] | None], Fitted]
-
-
-@contextlib.contextmanager
-def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
-    """Leave the estimator as it was if the block fails or is interrupted."""
-    before = dict(vars(estimator))
-    try:
-        yield
-    except BaseException:
-        estimator.__dict__ = before
-        raise
 
 
 class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
@@ -55,18 +42,14 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
         "degree": [Interval(Integral, 0, 2**31, closed="left")],
         "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
         "coef0": [Interval(Real, None, None, closed="neither")],
-        "tol": [Interval(Real, 0, None, closed="neither")],
+        "tol": POSITIVE,
         "shrinking": ["boolean"],
-        "cache_size": [Interval(Real, 0, None, closed="neither")],
+        "cache_size": POSITIVE,
         "verbose": ["verbose"],
         "max_iter": [Interval(Integral, -1, None, closed="left")],
         "max_time": [None, Interval(Real, 0, None, closed="both")],
         "warm_start": ["boolean"],
-        "n_jobs": [
-            None,
-            Interval(Integral, 1, None, closed="left"),
-            Interval(Integral, None, -1, closed="right"),
-        ],
+        "n_jobs": N_JOBS,
     }
 
     kernel: str | Callable[[Any, Any], Any]
@@ -125,7 +108,7 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         started = time.perf_counter()
         self._validate_params()
-        with all_or_nothing(self):
+        with validation.all_or_nothing(self):
             X, y = self._validate_training_data(X, y)
             weights = validation.check_weights(sample_weight, count_rows(X))
             train = self._plan(y, weights)
@@ -177,7 +160,7 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
                 return X, None
             check_consistent_length(X, y)
             return X, check_X_y(np.zeros((count_rows(X), 1)), y, estimator=self)[1]
-        checked = validate_data(self, X, y, **_ARRAY_RULES)
+        checked = validate_data(self, X, y, **validation.ARRAY_RULES)
         X, y = (checked, None) if y is None else checked
         if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
             raise ValueError(
@@ -228,10 +211,7 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
         if self.kernel != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
         self._require_fit()
-        vector, function, value = self._model.entries()
-        shape = len(self.intercept_), len(self.support_)
-        form = type(self.support_vectors_) if sp.issparse(self.support_vectors_) else sp.csr_array
-        coef = form((self._sign * value, (function, vector)), shape=shape) @ self.support_vectors_
+        coef = self._sign * self._model.weights
         (coef.data if sp.issparse(coef) else coef).flags.writeable = False
         return coef
 
@@ -248,7 +228,7 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
             return X
         if isinstance(self._model.kernel, PrecomputedKernel) and sp.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
-        return validation.canonical(validate_data(self, X, reset=False, **_ARRAY_RULES))
+        return validation.canonical(validate_data(self, X, reset=False, **validation.ARRAY_RULES))
 
     def _map_decisions(
         self, X: Any, convert: Callable[[Floats], Any], *, signs_only: bool = False

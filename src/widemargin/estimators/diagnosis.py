@@ -10,6 +10,8 @@ from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.solution import ScaleError
 
 _LARGE = 100.0
+_EARLY = "Solver terminated early (max_iter={}), and so failed to converge."
+_EASIER = "A lower C or a higher tol makes the problem easier."
 
 
 def scale_advice(X: Matrix, names: Any) -> str:
@@ -70,8 +72,8 @@ def shortfall(certificate: Certificate, advice: str) -> str:
     if certificate.status != "stalled" and certificate.bound <= certificate.tol:
         result = f"The model is optimal{where}, but the folds behind its probabilities are not."
     if certificate.status == "iteration limit":
-        cause = f"Solver terminated early (max_iter={certificate.n_steps})."
-        return f"{cause} {result} Raise max_iter, or set it to -1 for no limit."
+        remedy = "Raise max_iter, or set it to -1 for no limit."
+        return f"{_EARLY.format(certificate.n_steps)} {result} {remedy}"
     if certificate.status == "time limit":
         remedy = "Raise max_time, or set warm_start=True and call fit again to go on."
         return f"Solver terminated early (max_time). {result} {remedy}"
@@ -79,4 +81,17 @@ def shortfall(certificate: Certificate, advice: str) -> str:
         cause = "float64 cannot resolve this problem to within tol."
     else:
         cause = "The solver stopped making progress, as it can if the kernel is not symmetric."
-    return f"{cause} {result}{advice} A lower C or a higher tol makes the problem easier."
+    return f"{cause} {result}{advice} {_EASIER}"
+
+
+def linear_shortfall(certificate: Certificate, advice: str) -> str:
+    """Likewise for the estimators whose `tol` also bounds the duality gap."""
+    where = f" for class {certificate.pair[0]!r}" if certificate.pair else ""
+    result = (
+        f"The model is not proven optimal{where}: its violation is {certificate.violation:.3g}, "
+        f"its objective {certificate.primal_objective:.6g} may be {certificate.duality_gap:.3g} "
+        f"too high, and tol is {certificate.tol:g}."
+    )
+    if certificate.status == "iteration limit":
+        return f"{_EARLY.format(certificate.n_steps)} {result} Raise max_iter.{advice}"
+    return f"float64 cannot resolve this problem to within tol. {result}{advice} {_EASIER}"

@@ -2,9 +2,19 @@
 
 import inspect
 import textwrap
+from numbers import Integral, Real
 from typing import Any, TypeVar
 
+from sklearn.utils._param_validation import Interval
+
 Estimator = TypeVar("Estimator", bound=type)
+
+POSITIVE = [Interval(Real, 0, None, closed="neither")]
+N_JOBS = [
+    None,
+    Interval(Integral, 1, None, closed="left"),
+    Interval(Integral, None, -1, closed="right"),
+]
 
 # For each parameter, its type and its meaning. A class's `_described` adds to these or overrides.
 _DESCRIBED = {

@@ -1,5 +1,7 @@
 """Checks on users' input, beyond those that scikit-learn provides."""
 
+import contextlib
+from collections.abc import Iterator
 from decimal import ROUND_DOWN, Context
 from typing import Any
 
@@ -11,7 +13,18 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from widemargin.arrays import Floats, Indices, Matrix, Values
 
-MOST_CLASSES = 1000
+ARRAY_RULES = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
+
+
+@contextlib.contextmanager
+def all_or_nothing(estimator: object) -> Iterator[None]:
+    """Leave the estimator as it was if the block fails or is interrupted."""
+    before = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__ = before
+        raise
 
 
 def canonical(X: Matrix) -> Matrix:
@@ -69,7 +82,7 @@ def check_quantities(y: Any) -> Floats:
     return check_array(y.astype(np.float64), ensure_2d=False, input_name="y")
 
 
-def encode_labels(y: Any) -> tuple[Any, Indices]:
+def encode_labels(y: Any, most: int = 1000) -> tuple[Any, Indices]:
     """The sorted classes, and each row's place among them."""
     if y.dtype.kind not in "iubU" and not (y.dtype.kind == "f" and (y == y.round()).all()):
         check_classification_targets(y)
@@ -79,9 +92,9 @@ def encode_labels(y: Any) -> tuple[Any, Indices]:
             "The number of classes has to be greater than one; "
             f"got 1 class: {classes.tolist()[0]!r}."
         )
-    if len(classes) > MOST_CLASSES:
+    if len(classes) > most:
         raise ValueError(
-            f"y has {len(classes):,} distinct values, and the limit is {MOST_CLASSES:,} classes. "
+            f"y has {len(classes):,} distinct values, and the limit is {most:,} classes. "
             "If y is a quantity, use a regressor."
         )
     return classes, labels

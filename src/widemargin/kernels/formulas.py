@@ -110,3 +110,7 @@ class FormulaKernel:
             if dense and self.metric != sweeps.SQUARED:  # Nothing cancels, but inputs are rounded.
                 return growth + gamma * np.sqrt(points.norms)
             return 1 + growth * reach
+
+
+def is_linear(kernel: object) -> bool:
+    return isinstance(kernel, FormulaKernel) and kernel.name == "linear"

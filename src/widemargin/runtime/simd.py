@@ -184,6 +184,16 @@ def element(out: _Emitter) -> Any:
     return out.builder.load(out.address(out.result))
 
 
+@_primitive(lambda array, offset: types.none)
+def prefetch(out: _Emitter) -> Any:
+    """`prefetch(array, offset)`: start to load an element into the cache. Any offset is safe."""
+    address = out.address(types.int8)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+    function = cgutils.get_or_insert_function(out.builder.module, kind, "llvm.prefetch.p0")
+    out.builder.call(function, [address, _INDEX(0), _INDEX(3), _INDEX(1)])
+    return out.context.get_dummy_value()
+
+
 @_primitive(lambda array, offset, scalar: types.none)
 def set_element(out: _Emitter) -> Any:
     """`set_element(array, offset, scalar)`: the counterpart of `element`."""

@@ -3,16 +3,18 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from widemargin.arrays import Floats
+from widemargin.arrays import Floats, Values
 from widemargin.runtime.jit import compiled
 from widemargin.solvers import selection
 from widemargin.solvers.qp import QP, Iterate
 
 Status = Literal["optimal", "iteration limit", "time limit", "stalled", "no margin"]
+
+_MOST_TIGHTENING = 1e-4
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Certificate:
     n_support, n_bounded : int
         The support vectors, and how many of them are at their bound.
     n_steps, n_kernel_values : int
-        SMO steps taken, and kernel values computed.
+        Steps taken, and kernel values computed.
     precision : {"float32", "float64"}
         The finest precision that the kernel values needed.
     pair : tuple or None
@@ -74,7 +76,8 @@ class Certificate:
             "dual objective": f"{self.dual_objective:.8g}",
             "duality gap": f"{self.duality_gap:.3g}",
             "support vectors": f"{self.n_support:,} ({self.n_bounded:,} at their bound)",
-            "work": f"{self.n_steps:,} steps, {self.n_kernel_values:,} kernel values",
+            "work": f"{self.n_steps:,} steps"
+            + (f", {self.n_kernel_values:,} kernel values" if self.n_kernel_values else ""),
         }
         if self.pair and len(self.pairs) > 1:
             lines = {f"worst of {len(self.pairs)} pairs": "{} and {}".format(*self.pair), **lines}
@@ -114,6 +117,25 @@ class Assessment(NamedTuple):
     n_support: int
     n_bounded: int
     ceiling: float  # the most that the residual of a variable that can rise can be
+
+    @classmethod
+    def exact(cls, violation: Any, primal: Any, gap: Any, used: Values, bounded: Values) -> Self:
+        """For a solver that has no allowance for rounding, and no offsets."""
+        counts = int(np.count_nonzero(used)), int(np.count_nonzero(used & bounded))
+        return cls(violation, violation, 0.0, primal - gap, gap, *counts, 0.0)
+
+
+def magnitude(qp: QP, start_f: Floats) -> float:
+    """The size of a problem's residuals, up to 1."""
+    return float(min(1.0, np.abs(qp.target).max() or np.abs(start_f).max() or 1.0))
+
+
+def violation_unit(qp: QP, state: Assessment, offsets: Floats, magnitude: float) -> float:
+    """1, or less if decision values vary so little that `tol` would hide their order."""
+    unit = state.spread
+    if len(offsets) == 2 and not qp.target.any():  # ν-SVC is divided by its margin.
+        unit = min(unit, offsets[1] - offsets[0])
+    return min(1.0, max(unit, _MOST_TIGHTENING * magnitude))
 
 
 @compiled

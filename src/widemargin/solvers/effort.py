@@ -13,8 +13,9 @@ from widemargin.arrays import Floats, Indices, Values
 from widemargin.kernels.gram import Gram
 from widemargin.runtime import simd
 from widemargin.runtime.threads import Team
-from widemargin.solvers.certificate import Status
+from widemargin.solvers.certificate import Assessment, Certificate, Status
 from widemargin.solvers.qp import QP, Iterate
+from widemargin.solvers.solution import ScaleError
 
 _MEGABYTE = 1 << 20
 _FEWEST_STEPS = 100
@@ -33,12 +34,11 @@ class Outcome(enum.Enum):
     def is_limit(self) -> bool:
         return self in (Outcome.ITERATION_LIMIT, Outcome.TIME_LIMIT)
 
-    def status(self, *, proven: bool) -> Status:
-        if proven:
-            return "optimal"
-        if self is Outcome.TIME_LIMIT:
-            return "time limit"
-        return "iteration limit" if self is Outcome.ITERATION_LIMIT else "stalled"
+
+_STATUS_OF: dict[Outcome, Status] = {
+    Outcome.ITERATION_LIMIT: "iteration limit",
+    Outcome.TIME_LIMIT: "time limit",
+}
 
 
 class Cache:
@@ -109,15 +109,35 @@ class Effort:
         """The same limits, for another problem."""
         return Effort(self.team, self.cache, self.tol, self.max_steps, self.deadline)
 
-    def last_step(self) -> int:
+    def last_step(self, fewest: int = _FEWEST_STEPS) -> int:
         """However late it is, a model needs a few steps to be of any use."""
         late = time.perf_counter() > self.deadline
-        return min(self.max_steps, _FEWEST_STEPS) if late else self.max_steps
+        return min(self.max_steps, fewest) if late else self.max_steps
 
-    def limit_reached(self) -> Outcome | None:
+    def limit_reached(self, fewest: int = _FEWEST_STEPS) -> Outcome | None:
         if self.steps >= self.max_steps:
             return Outcome.ITERATION_LIMIT
-        return Outcome.TIME_LIMIT if self.steps >= self.last_step() else None
+        return Outcome.TIME_LIMIT if self.steps >= self.last_step(fewest) else None
+
+    def certificate(
+        self, state: Assessment, outcome: Outcome, *, proven: bool, precision: str = "float64"
+    ) -> Certificate:
+        if not math.isfinite(state.dual + state.bound) and outcome is not Outcome.UNBOUNDED:
+            raise ScaleError("The problem's values overflow float64.")
+        return Certificate(
+            status="optimal" if proven else _STATUS_OF.get(outcome, "stalled"),
+            violation=float(state.violation),
+            rounding=float(state.bound - state.violation),
+            tol=self.tol,
+            primal_objective=float(state.dual + state.gap),
+            dual_objective=float(state.dual),
+            duality_gap=float(state.gap),
+            n_support=int(state.n_support),
+            n_bounded=int(state.n_bounded),
+            n_steps=self.steps,
+            n_kernel_values=self.kernel_values,
+            precision=precision,
+        )
 
     def product(self, gram: Gram, targets: Indices, sources: Indices, weights: Floats) -> Floats:
         self.kernel_values += len(targets) * len(sources)

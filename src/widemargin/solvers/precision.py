@@ -14,7 +14,13 @@ import numpy as np
 from widemargin.arrays import Floats
 from widemargin.kernels.gram import Gram, most_exact
 from widemargin.solvers import selection, stored
-from widemargin.solvers.certificate import Assessment, Certificate, assess, best_offsets
+from widemargin.solvers.certificate import (
+    Assessment,
+    assess,
+    best_offsets,
+    magnitude,
+    violation_unit,
+)
 from widemargin.solvers.decomposition import descend, solve_part
 from widemargin.solvers.effort import Effort, Outcome
 from widemargin.solvers.qp import QP, Iterate
@@ -22,7 +28,6 @@ from widemargin.solvers.solution import ScaleError, Solution
 
 _PROBES = 32  # rows on which the allowance is tested
 _REFINEMENTS = 8
-_MOST_TIGHTENING = 1e-4
 
 
 class Checkpoint(NamedTuple):
@@ -63,11 +68,7 @@ class _Run:
 
     @property
     def goal(self) -> float:
-        """`tol`, or less if decision values vary so little that `tol` would hide their order."""
-        unit = self.state.spread
-        if len(self.offsets) == 2 and not self.qp.target.any():  # ν-SVC is divided by its margin.
-            unit = min(unit, self.offsets[1] - self.offsets[0])
-        return self.tol * min(1.0, max(unit, _MOST_TIGHTENING * self.magnitude))
+        return self.tol * violation_unit(self.qp, self.state, self.offsets, self.magnitude)
 
     def attempt(self, grams: list[Gram], level: int) -> bool:
         """Go as far as this precision allows. Return whether there is nothing more to do."""
@@ -106,8 +107,7 @@ class _Run:
         else:
             self._recompute(gram)
         if self.finest is None:
-            sizes = np.abs(self.qp.target).max() or np.abs(self.point.f).max()
-            self.magnitude = min(1.0, sizes or 1.0)
+            self.magnitude = magnitude(self.qp, self.point.f)
         else:
             reached = self._assess().dual
             point, self.point = self.point, Iterate(self.start.copy(), np.zeros_like(self.errors))
@@ -201,23 +201,12 @@ class _Run:
         if self.outcome.is_limit and state.bound > self.tol and not self.qp.is_unbounded():
             self.offsets = best_offsets(self.qp, self.point)
             state = assess(self.qp, self.point, self.errors, self.offsets, True)
-        overflowed = not math.isfinite(state.bound + state.dual)
-        if self.finest is None or (overflowed and not self.qp.is_unbounded()):
+        if self.finest is None:
             raise ScaleError("The kernel's values overflow float64.")
-        certificate = Certificate(
-            status=self.outcome.status(proven=state.bound <= self.tol),
-            violation=state.violation,
-            rounding=state.bound - state.violation,
-            tol=self.tol,
-            primal_objective=state.dual + state.gap,
-            dual_objective=state.dual,
-            duality_gap=state.gap,
-            n_support=state.n_support,
-            n_bounded=state.n_bounded,
-            n_steps=effort.steps,
-            n_kernel_values=effort.kernel_values,
-            precision=np.dtype(self.finest.dtype).name,
-        )
+        if not math.isfinite(state.bound + state.dual) and self.qp.is_unbounded():
+            self.outcome = Outcome.UNBOUNDED
+        proven, dtype = state.bound <= self.tol, np.dtype(self.finest.dtype)
+        certificate = effort.certificate(state, self.outcome, proven=proven, precision=dtype.name)
         f = self._values(grams)
         return Solution(
             self.point.beta, f, self.offsets, state.ceiling, certificate, self.checkpoint

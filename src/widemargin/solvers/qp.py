@@ -67,7 +67,8 @@ def feasible(qp: QP, sums: Sequence[float], guess: Floats, residual: Floats) -> 
 
     As few variables as possible make up a sum: those that most want to, judging by `residual`.
     """
-    point = np.clip(guess, qp.lower, qp.upper)
+    nudged = guess * (1 + 1e-13)  # A scaled point must not miss its scaled bounds by rounding.
+    point = np.where(nudged >= qp.upper, qp.upper, np.where(nudged <= qp.lower, qp.lower, guess))
     for total, (start, stop) in zip(sums, itertools.pairwise(qp.group_starts), strict=True):
         beta = point[start:stop]
         deficit, dust = total - beta.sum(), 1e-14 * (np.abs(beta).sum() + abs(total))
@@ -79,8 +80,9 @@ def feasible(qp: QP, sums: Sequence[float], guess: Floats, residual: Floats) -> 
         count = np.searchsorted(np.abs(bound - beta)[order].cumsum(), abs(deficit) + dust)
         beta[order[:count]] = bound[order[:count]]
         if count < len(order) and abs(rest := total - beta.sum()) > dust:
-            beta[order[count]] += rest
-    return np.clip(point, qp.lower, qp.upper, out=point)
+            v = order[count]
+            beta[v] = min(max(beta[v] + rest, qp.lower[start + v]), qp.upper[start + v])
+    return point
 
 
 class Iterate(NamedTuple):

@@ -13,6 +13,7 @@ class Solution(NamedTuple):
     ceiling: float  # the most that the residual of a variable that can rise can be
     certificate: Certificate
     checkpoint: Any  # from which the same solver can start on a like problem with the same rows
+    weights: Floats | None = None  # w, if the kernel is linear and it was found directly
 
 
 class ScaleError(ValueError):

@@ -8,14 +8,18 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from widemargin.arrays import Floats, Indices, Matrix
+from widemargin.kernels.formulas import is_linear
 from widemargin.kernels.gram import Gram, Kernel
 from widemargin.model import KernelModel
 from widemargin.runtime.threads import Team
 from widemargin.solvers import precision
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.effort import Cache, Effort
+from widemargin.solvers.linear import linear_kernel
+from widemargin.solvers.linear.design import Features
 from widemargin.solvers.qp import QP
 from widemargin.solvers.solution import Solution
 from widemargin.training import starts
@@ -33,6 +37,7 @@ class Function(NamedTuple):
     intercept: float
     certificate: Certificate
     sigmoid: tuple[float, float] | None = None
+    weights: Floats | None = None  # w, if the kernel is linear and it was found directly
 
 
 class Solved(NamedTuple):
@@ -48,7 +53,8 @@ class Solved(NamedTuple):
 
     def function(self) -> Function:
         rows, beta = self.qp.by_row(self.solution.beta)
-        return Function(rows, self.scale * beta, self.intercept, self.certificate)
+        weights = None if self.solution.weights is None else self.scale * self.solution.weights
+        return Function(rows, self.scale * beta, self.intercept, self.certificate, None, weights)
 
 
 class Fitted(NamedTuple):
@@ -72,6 +78,10 @@ class Trainer:
     def _grams(self) -> list[Gram]:
         return self.kernel.grams(self.X)
 
+    @functools.cached_property
+    def _features(self) -> Features | None:
+        return Features(self.X) if is_linear(self.kernel) else None
+
     def solve(
         self, reduction: Reduction, task: Task, near: Solved | starts.Guess | None, effort: Effort
     ) -> Solved:
@@ -85,7 +95,12 @@ class Trainer:
             start = starts.from_guess(qp, sums, near)
         else:
             start = starts.cold(qp, sums)
-        solution = precision.solve(self._grams, qp, start, effort, checkpoint)
+        if self._features:
+            solution = linear_kernel.solve(
+                self._features, self._grams, qp, sums, start, effort, checkpoint
+            )
+        else:
+            solution = precision.solve(self._grams, qp, start, effort, checkpoint)
         return Solved(qp, solution, *reduction.read(solution))
 
     def model(
@@ -99,7 +114,25 @@ class Trainer:
             coefficients,
             np.array([function.intercept for function in functions]),
             np.array(sigmoids).T.copy() if sigmoids else None,
+            self._weights(functions),
         )
+
+    def _weights(self, functions: list[Function]) -> Matrix | None:
+        """Every function's w, unless all of them can be summed from their coefficients."""
+        if not self._features or all(function.weights is None for function in functions):
+            return None
+        rows, columns = [], self._features.original_columns
+        for function in functions:
+            if function.weights is None:
+                rows.append(
+                    sp.csr_array(sp.csr_array(function.coefficients[None]) @ self.X[function.rows])
+                )
+            else:
+                used = function.weights[: len(columns)].nonzero()[0]
+                entries = function.weights[used], columns[used], [0, len(used)]
+                rows.append(sp.csr_array(entries, shape=(1, self.X.shape[1])))
+        weights = sp.vstack(rows, "csr").sorted_indices()
+        return type(self.X)(weights) if sp.issparse(self.X) else weights.toarray()
 
     def threads_for(self, sizes: Sequence[int]) -> int:
         """How many problems of these sizes to solve at once. The cache is divided to suit."""

@@ -1,0 +1,1 @@
+"""Solvers that keep the weights w = Xᵀβ, and so never need a kernel matrix."""

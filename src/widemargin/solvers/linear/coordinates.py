@@ -1,0 +1,162 @@
+"""Dual coordinate descent: the best β for one variable at a time, in a random order.
+
+A step costs one row's non-zeros, so this is the method for wide, sparse, well-scaled data.
+Variables that are content at a bound are put to sleep.
+
+An intercept ties all the variables together, which would shorten every step. So it only gets a
+weak `pull` from each, and is corrected after every sweep, as a Lagrange multiplier is.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.arrays import Floats, Indices
+from widemargin.runtime import simd
+from widemargin.runtime.jit import compiled_reduction, subroutine
+from widemargin.solvers.effort import Effort
+from widemargin.solvers.linear.design import Design
+from widemargin.solvers.linear.loops import Layout, add_row, prefetch_row, row_dot
+
+_WORK_PER_CALL = 2e7  # ns
+_OVERSTEP = 1.15  # Steps a little too long converge sooner.
+_PULL = 0.05  # of a typical row's squared length
+
+
+class Box(NamedTuple):
+    """The dual's terms for each variable."""
+
+    target: Floats
+    lower: Floats
+    upper: Floats
+    softness: Floats
+
+
+class Schedule(NamedTuple):
+    order: Indices  # starts with the items that are awake
+    counts: Indices  # how many those are, and the state of the shuffle
+    violation: Floats  # in the last sweep
+
+
+def run_sweeps(
+    sweep: Callable[[Schedule, int], int],
+    awake: Indices,
+    item_cost: float,
+    aim: float,
+    most_visits: int,
+    effort: Effort,
+) -> int:
+    """Call `sweep(schedule, most visits)` until the awake items are within `aim`; count visits."""
+    schedule = Schedule(awake, np.array([len(awake), effort.steps], np.intp), np.full(1, np.inf))
+    visits = 0
+    while visits < most_visits and schedule.violation[0] > aim:
+        effort.team.check()
+        visits += sweep(schedule, int(min(_WORK_PER_CALL / item_cost, most_visits - visits)))
+        if effort.limit_reached(fewest=0):
+            break
+    return visits
+
+
+@subroutine
+def shuffle(schedule: Schedule) -> None:
+    """Put the awake items in a new order."""
+    order, state = schedule.order[: schedule.counts[0]], schedule.counts[1]
+    for place in range(1, len(order)):
+        state = (state * 6364136223846793005 + 1442695040888963407) & 0x7FFFFFFFFFFFFFFF
+        other = (state >> 32) * (place + 1) >> 31
+        order[place], order[other] = order[other], order[place]
+    schedule.counts[1] = state
+
+
+class _Intercepts(NamedTuple):
+    """At the optimum, each group's Σβ is `sums + give * value`."""
+
+    values: Floats
+    surplus: Floats  # Σβ - sums
+    give: float
+    pull: float
+    split: int  # the first variable of the second group
+
+
+def descend(
+    design: Design,
+    box: Box,
+    sums: Floats | None,
+    z: Floats,
+    beta: Floats,
+    awake: Indices,
+    aim: float,
+    most_visits: int,
+    effort: Effort,
+) -> int:
+    """Improve `beta` and `z`, and count the visits. With `sums`, the intercepts are free."""
+    features, bias = design.features, design.bias
+    norms = features.norms[design.rows] + box.softness
+    pull = _PULL * float(np.median(norms[:: 1 + len(norms) // 100]) or 1.0)
+    surplus = np.array([beta[group].sum() for group in design.groups])
+    give = 0.0
+    if sums is not None:
+        surplus -= sums
+    else:
+        give, pull = 1 / (bias**2 or 1), min(pull, bias**2)
+    values = bias * z[features.width :]
+    intercepts = _Intercepts(values, surplus, give, pull, design.group_starts[1])
+    steps = _OVERSTEP / np.maximum(norms + pull, 1e-300)
+
+    def sweep(schedule: Schedule, most: int) -> int:
+        lines = features.layout, design.rows
+        return _sweep(lines, box, steps, z, intercepts, beta, schedule, aim, most)
+
+    visits = run_sweeps(sweep, awake, 2 * features.pass_cost, aim, most_visits, effort)
+    z[features.width :] = values / (bias or 1)
+    return visits
+
+
+@compiled_reduction
+def _sweep(
+    lines: tuple[Layout, Indices],
+    box: Box,
+    steps: Floats,
+    w: Floats,
+    intercepts: _Intercepts,
+    beta: Floats,
+    schedule: Schedule,
+    aim: float,
+    most: int,
+) -> int:
+    """Sweep the awake variables until they are within `aim`, or `most` visits; count those."""
+    X, rows = lines
+    values, surplus, give, pull, split = intercepts
+    visits = 0
+    while True:
+        shuffle(schedule)
+        awake, kept, top, bottom = schedule.order[: schedule.counts[0]], 0, 0.0, 0.0
+        for place in range(len(awake)):
+            v = awake[place]
+            prefetch_row(X, simd.element(rows, awake[min(place + 1, len(awake) - 1)]))
+            group, row, before = int(v >= split), simd.element(rows, v), simd.element(beta, v)
+            residual = simd.element(box.target, v) - simd.element(box.softness, v) * before
+            residual -= row_dot(X, row, w) + values[group]
+            lower, upper = simd.element(box.lower, v), simd.element(box.upper, v)
+            visits += 1
+            if before < upper if residual > 0 else before > lower:
+                top, bottom = max(top, residual), min(bottom, residual)
+                after = min(max(before + residual * simd.element(steps, v), lower), upper)
+                simd.set_element(beta, v, after)
+                add_row(X, row, after - before, w)
+                values[group] += pull * (after - before)
+                surplus[group] += after - before
+            elif abs(residual) > schedule.violation[0] / 8:
+                continue
+            awake[kept] = v
+            kept += 1
+        schedule.counts[0], violation = kept, top - bottom
+        for group in range(len(values)):
+            correction = pull * (surplus[group] - give * values[group]) / (1 + pull * give)
+            values[group] += correction
+            violation = max(violation, 50 * abs(correction))
+        schedule.violation[0] = violation
+        visits += 1
+        if not violation > aim or visits >= most:
+            return visits

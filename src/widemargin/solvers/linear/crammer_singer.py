@@ -1,0 +1,194 @@
+"""Crammer and Singer's multiclass problem: one loss a row, on its most tempting wrong class.
+
+A row has a variable for each class. They sum to zero, and only that of its own class may be
+positive, up to the row's cost. Arrays hold all of class 0's entries, then class 1's, and so on.
+"""
+
+import itertools
+import math
+
+import numpy as np
+
+from widemargin.arrays import Floats, Indices, Values
+from widemargin.runtime.jit import compiled, compiled_reduction, subroutine
+from widemargin.solvers.certificate import Assessment
+from widemargin.solvers.effort import Effort
+from widemargin.solvers.linear import coordinates, hessians
+from widemargin.solvers.linear.design import Design
+from widemargin.solvers.linear.loops import Layout, add_row, row_dot
+from widemargin.solvers.linear.problem import Point, Problem, Verdict
+
+
+class CrammerSinger(Problem):
+    is_smooth = False
+
+    def __init__(self, design: Design, labels: Indices, n_classes: int, costs: Floats) -> None:
+        self.design, self._k, self._labels, self._costs = design, n_classes, labels, costs
+        own = labels == np.arange(n_classes)[:, None]
+        self.target, self._upper = own.ravel().astype(float), own * costs
+        self.penalty = np.ones(n_classes * design.width)
+        self.sums = np.zeros(len(self.penalty))
+
+    def _by_class(self, flat: Floats) -> Floats:
+        return flat.reshape(self._k, -1)
+
+    def times(self, z: Floats) -> Floats:
+        return np.concatenate([self.design.times(each) for each in self._by_class(z)])
+
+    def combine(self, beta: Floats, power: int = 0) -> Floats:
+        return np.concatenate([self.design.combine(each, power) for each in self._by_class(beta)])
+
+    def respond(self, residual: Floats, anchor: Floats, band: float) -> Floats:
+        residual = self._by_class(residual)
+        beta = self._by_class(anchor) + (residual - residual.min(axis=0)) * (self._costs / band)
+        _project_all(beta, self._upper, np.empty((2, self._k)))
+        return beta.ravel()
+
+    def places(self, beta: Floats) -> Values:
+        return beta < self._upper.ravel()
+
+    def newton_direction(self, beta: Floats, band: float, rhs: Floats) -> tuple[Floats, bool]:
+        """A row's curvature is cost / band times the matrix that centres its free variables."""
+        free = self._by_class(self.places(beta))
+        curved = (free.sum(axis=0) > 1).nonzero()[0]
+        free, rates, k = free[:, curved], self._costs[curved] / band, self._k
+        lines, shares = self.design.restrict(curved), 1 / free.sum(axis=0)
+        members = [each.nonzero()[0] for each in free]
+        if len(rhs) > hessians.WIDEST_DIRECT:
+            parts = [lines.restrict(each) for each in members]
+
+            def apply(x: Floats) -> Floats:
+                values = np.zeros(free.shape)
+                for c, each in enumerate(self._by_class(x)):
+                    values[c, members[c]] = parts[c].times(each)
+                values = (values - values.sum(axis=0) * shares) * rates
+                return x + np.concatenate(
+                    [parts[c].combine(values[c, members[c]]) for c in range(k)]
+                )
+
+            squares = [lines.combine(each * rates * (1 - shares), power=2) for each in free]
+            return hessians.iterate(
+                apply, self.penalty, np.concatenate(squares), rhs, lines.team
+            ), False
+
+        blocks = np.zeros((k, lines.width, k, lines.width))
+        for b, a in itertools.combinations_with_replacement(range(k), 2):
+            if len(both := members[a][free[b, members[a]]]):
+                weights = rates[both] * (1 - shares[both] if a == b else shares[both])
+                blocks[a, :, b] = lines.restrict(both).gram(weights) * (1 if a == b else -1)
+        hessian = blocks.reshape(len(rhs), len(rhs))
+        diagonal = np.einsum("ii->i", hessian)
+        diagonal += 1
+        for attempt in range(15):  # Failing that, the least damping that rounding leaves intact.
+            if (factor := hessians.cholesky(hessian)) is not None:
+                return hessians.solve_factored(factor, rhs), attempt == 0
+            diagonal *= 1 + 10.0 ** (attempt - 13)
+        return np.zeros(len(rhs)), False
+
+    def newton_cost(self) -> float:
+        lines = self._k * len(self.design.rows)
+        return hessians.newton_cost(self.design.features, lines, len(self.penalty), 60)
+
+    def descend(
+        self, start: Verdict, aim: float, passes: float, effort: Effort
+    ) -> tuple[Point, float]:
+        z, beta = (self._by_class(each.copy()) for each in start.point)
+        residual, free = self._by_class(start.residual), beta < self._upper
+        level = np.where(free, residual, -np.inf).max(axis=0) + 0.1 * start.state.violation
+        in_play, design = free | (residual < level), self.design
+        awake, scratch = (in_play.sum(axis=0) > 1).nonzero()[0], np.empty((3, self._k))
+        lines = design.features.layout, design.rows, design.norms(), design.bias
+
+        def sweep(schedule: coordinates.Schedule, most: int) -> int:
+            return _sweep(lines, self._upper, in_play, z, beta, scratch, schedule, aim, most)
+
+        cost, most = 2 * design.features.pass_cost, math.ceil(passes * beta.size)
+        visits = coordinates.run_sweeps(sweep, awake, cost, aim, most, effort)
+        return Point(z.ravel(), beta.ravel()), visits / beta.size
+
+    def assess(self, point: Point) -> Verdict:
+        residual = self._by_class(self.target - self.times(point.z))
+        beta, excess = self._by_class(point.beta), residual - residual.min(axis=0)
+        violation = (excess * (beta < self._upper)).max()
+        primal = point.z @ point.z / 2 + np.vdot(self._upper, excess)
+        gap = float(np.vdot(self._upper - beta, excess))
+        own = beta[self._labels, np.arange(beta.shape[1])]
+        state = Assessment.exact(violation, primal, gap, own > 0, own == self._costs)
+        return Verdict(state, point, point, residual.ravel())
+
+
+@subroutine
+def _project(values: Floats, upper: Floats, total: float) -> None:
+    """Move `values` to the nearest point within `upper` that has this sum."""
+    shift, n_free = np.inf, len(values) + 1
+    while True:
+        excess, count, last = -total, 0, 0
+        for c in range(len(values)):
+            is_free = values[c] - shift < upper[c]
+            excess += values[c] if is_free else upper[c]
+            count, last = count + is_free, c if is_free else last
+        if not 0 < count < n_free:
+            break
+        shift, n_free = excess / count, count
+    rest = total
+    for c in range(len(values)):
+        values[c] = min(values[c] - shift, upper[c])
+        rest -= values[c] if c != last else 0.0
+    if count == 1:  # Make it exact, since it is most often zero.
+        values[last] = min(rest, upper[last])
+
+
+@compiled
+def _project_all(beta: Floats, upper: Floats, scratch: Floats) -> None:
+    for i in range(beta.shape[1]):
+        for c in range(len(beta)):
+            scratch[0, c], scratch[1, c] = beta[c, i], upper[c, i]
+        _project(scratch[0], scratch[1], 0.0)
+        for c in range(len(beta)):
+            beta[c, i] = scratch[0, c]
+
+
+@compiled_reduction
+def _sweep(
+    lines: tuple[Layout, Indices, Floats, float],
+    upper: Floats,
+    in_play: Values,
+    z: Floats,
+    beta: Floats,
+    scratch: Floats,
+    schedule: coordinates.Schedule,
+    aim: float,
+    most: int,
+) -> int:
+    """Give one row after another the best values for its variables in play; count those."""
+    X, rows, norms, bias = lines
+    values, bounds, classes = scratch[0], scratch[1], scratch[2]
+    visits = 0
+    while True:
+        coordinates.shuffle(schedule)
+        violation = 0.0
+        for i in schedule.order:
+            count, total, top, bottom = 0, 0.0, -np.inf, np.inf
+            for c in range(len(beta)):
+                if in_play[c, i]:
+                    residual = (upper[c, i] > 0) - row_dot(X, rows[i], z[c]) - bias * z[c, -1]
+                    top = max(top, residual) if beta[c, i] < upper[c, i] else top
+                    values[count], bounds[count], classes[count] = residual, upper[c, i], c
+                    count, total, bottom = count + 1, total + beta[c, i], min(bottom, residual)
+            visits += count
+            if not top > bottom:
+                continue
+            violation = max(violation, top - bottom)
+            for j in range(count):
+                values[j] = beta[int(classes[j]), i] + (values[j] - bottom) / (norms[i] + 1e-100)
+            _project(values[:count], bounds[:count], total)
+            for j in range(count):
+                c = int(classes[j])
+                if values[j] != beta[c, i]:
+                    add_row(X, rows[i], values[j] - beta[c, i], z[c])
+                    z[c, -1] += bias * (values[j] - beta[c, i])
+                    beta[c, i] = values[j]
+        schedule.violation[0] = violation
+        visits += 1
+        if not violation > aim or visits >= most:
+            return visits

@@ -1,0 +1,149 @@
+"""Newton's method on the primal. It does not mind how the features are scaled.
+
+A squared loss is smooth enough as it is. The kinks of the others are rounded off by tying β to
+its last value, which is the augmented Lagrangian method: as β settles, the rounding stops
+mattering, and the limit is the exact optimum.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from widemargin.arrays import Floats, Indices
+from widemargin.solvers.effort import Effort, Outcome
+from widemargin.solvers.linear.problem import Point, Problem, Verdict
+
+_NARROWING = 0.2  # of the band, in each round
+_MOST_STEPS = 200  # in one minimisation
+_PATIENCE = 4  # rounds without a better point
+
+
+def minimise(problem: Problem, verdict: Verdict, effort: Effort) -> tuple[Outcome, Verdict]:
+    """Improve on a point until its shortfall is within `tol`."""
+    z, beta = verdict.point.z.copy(), verdict.point.beta
+    residual = problem.target - problem.times(z)
+    unit = float(np.abs(problem.target).mean() or np.abs(residual).mean()) or 1.0
+    band = min(unit, max(verdict.state.violation, 1e-3 * unit)) * (not problem.is_smooth)
+    best, idle = None, 0
+    while True:
+        anchor, beta = beta, problem.respond(residual, beta, band)
+        gradient = problem.penalty * z + problem.sums - problem.combine(beta)
+        rounded = _Rounded(problem, anchor, band, residual, beta, gradient)
+        if best is not None and band:
+            z += rounded.predict()
+        z += rounded.minimise(0.05 if band > 0.01 * unit else 1e-12, effort)
+        residual, beta = rounded.residual, rounded.beta
+        verdict = problem.judge(Point(z.copy(), beta), effort.tol)
+        if effort.report:
+            effort.report(verdict.shortfall)
+        if verdict.shortfall <= effort.tol:
+            return Outcome.CONVERGED, verdict
+        if limit := effort.limit_reached(fewest=1):
+            return limit, verdict
+        if best is None or verdict.shortfall < 0.9 * best.shortfall:
+            best, idle = verdict, 0
+        elif band <= 1e-9 * unit and (idle := idle + 1) == _PATIENCE:
+            return Outcome.STALLED, best
+        band = max(band * _NARROWING, min(band, 1e-12 * unit))
+
+
+@dataclass
+class _Rounded:
+    """The primal with its kinks rounded off, at a point that moves towards its minimum.
+
+    The residuals and the gradient are updated and never recomputed. Fresh rounding errors in
+    them would be magnified by the narrow band and by large features.
+    """
+
+    problem: Problem
+    anchor: Floats
+    band: float
+    residual: Floats
+    beta: Floats
+    gradient: Floats
+
+    def predict(self) -> Floats:
+        """Step as if the anchor's free variables will stay free; return the change in z.
+
+        A narrower band throws many of them out, and Newton steps would bring them back one by one.
+        """
+        drift = self.problem.respond(self.residual, self.anchor, 1e4 * self.band) - self.anchor
+        pull = self.problem.combine(1e4 * drift)
+        direction, _ = self.problem.newton_direction(self.anchor, self.band, pull)
+        if not (gain := -float(self.gradient @ direction)) > 0:
+            return np.zeros(len(direction))
+        return direction * self._advance(direction, self.problem.times(direction), gain)[0]
+
+    def minimise(self, accuracy: float, effort: Effort, *, counted: bool = True) -> Floats:
+        """Move until a step gains `accuracy` times what the first did; return the change in z."""
+        problem, total, first_gain = self.problem, np.zeros(len(self.gradient)), 0.0
+        included = np.zeros(len(self.beta), bool)
+        for _ in range(_MOST_STEPS):
+            effort.team.check()
+            if effort.limit_reached(fewest=1):
+                break
+            # Variables far from a kink will keep their β, so most steps can do without them.
+            if part := problem.near_kinks(self.residual, self.anchor, self.band, included):
+                included[part[1]] = True
+                direction, is_exact = (
+                    self._restrict(*part).minimise(accuracy, effort, counted=False),
+                    True,
+                )
+            else:
+                included[:] = False
+                direction, is_exact = problem.newton_direction(self.beta, self.band, -self.gradient)
+            effort.steps += counted
+            if not (gain := -float(self.gradient @ direction)) > 0:
+                break
+            change, places = problem.times(direction), problem.places(self.beta)
+            length, furthest = self._advance(direction, change, gain)
+            total += length * direction
+            crossed = (problem.places(furthest) != places) & ~included
+            included |= crossed & bool(part)
+            first_gain = max(first_gain, length * gain)
+            if (
+                (is_exact and not crossed.any())
+                or (length > 0.3 and gain < accuracy * first_gain)
+                or not length
+            ):
+                break
+        return total
+
+    def _restrict(self, part: Problem, variables: Indices) -> "_Rounded":
+        anchor, residual, beta = (
+            each[variables] for each in (self.anchor, self.residual, self.beta)
+        )
+        return _Rounded(part, anchor, self.band, residual, beta, self.gradient)
+
+    def _advance(self, direction: Floats, change: Floats, gain: float) -> tuple[float, Floats]:
+        """Go to where the slope is nearly zero. Return how far, and the β of a whole step."""
+        problem, stiffness = self.problem, (self.problem.penalty * direction) @ direction
+        low, low_slope, high, high_slope, length = 0.0, -gain, math.inf, math.inf, 1.0
+        for trial in range(100):
+            residual = self.residual - length * change
+            beta = problem.respond(residual, self.anchor, self.band)
+            if trial == 0:
+                furthest = beta
+            moves = beta - self.beta
+            slope = float(length * stiffness - gain - moves @ change)
+            if abs(slope) <= 0.1 * gain:
+                break
+            if slope < 0:
+                low, low_slope = length, slope
+            else:
+                high, high_slope = length, slope
+            if high == math.inf:
+                length *= min(10, gain / max(gain + slope, 1e-300))
+            elif trial % 2 == 0:
+                length = low + (high - low) * (low_slope / (low_slope - high_slope))
+            else:  # Lengths can differ by many orders of magnitude.
+                shortest = low or min(high / 100, 1e-3 * (self.band or 1) / np.abs(change).max())
+                length = math.sqrt(shortest) * math.sqrt(high)
+        else:
+            return 0.0, furthest  # Rounding hides the slope.
+        self.residual, self.beta = residual, beta
+        self.gradient = (
+            self.gradient + length * problem.penalty * direction - problem.combine(moves)
+        )
+        return length, furthest

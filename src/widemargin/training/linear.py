@@ -1,0 +1,107 @@
+"""The linear SVMs whose intercept is a penalised weight, as in LIBLINEAR."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.arrays import Floats, Indices
+from widemargin.runtime import blas
+from widemargin.runtime.threads import Team
+from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.effort import Cache, Effort
+from widemargin.solvers.linear import choice, lasso
+from widemargin.solvers.linear.coordinates import Box
+from widemargin.solvers.linear.crammer_singer import CrammerSinger
+from widemargin.solvers.linear.design import Design, Features
+from widemargin.solvers.linear.margins import Margins
+from widemargin.solvers.linear.problem import Problem
+from widemargin.training.progress import Progress
+
+_WORTH_A_THREAD = 200e3  # ns for one pass over the data
+
+
+class LinearFit(NamedTuple):
+    coef: Floats  # (functions, features)
+    intercepts: Floats
+    certificates: list[Certificate]  # one for each problem
+
+
+@dataclass
+class LinearTrainer:
+    features: Features
+    bias: float  # the constant feature behind the intercept, or 0 for none
+    tol: float
+    max_steps: int
+    team: Team
+    progress: Progress
+
+    def one_against_rest(
+        self, labels: Indices, costs: Floats, factors: Floats, *, squared: bool, sparse: bool
+    ) -> LinearFit:
+        """With more than two classes, a class's factor weighs only on its own function."""
+
+        def state(index: int) -> Problem:
+            is_binary = len(factors) == 2
+            positive = labels == index + is_binary
+            own = costs * (factors[labels] if is_binary else np.where(positive, factors[index], 1))
+            rows = own.nonzero()[0]
+            signs = np.where(positive[rows], 1.0, -1.0)
+            return Margins(self._design(rows), _box(signs, signs, own[rows], squared))
+
+        return self._solve_each(state, len(factors) if len(factors) > 2 else 1, sparse=sparse)
+
+    def crammer_singer(self, labels: Indices, n_classes: int, costs: Floats) -> LinearFit:
+        rows = costs.nonzero()[0]
+        problem = CrammerSinger(self._design(rows), labels[rows], n_classes, costs[rows])
+        fit = self._solve_each(lambda _: problem, 1, n_classes)
+        if n_classes > 2:
+            return fit
+        return fit._replace(coef=np.diff(fit.coef, axis=0), intercepts=np.diff(fit.intercepts))
+
+    def regression(self, y: Floats, costs: Floats, epsilon: float, *, squared: bool) -> LinearFit:
+        rows = costs.nonzero()[0]
+        if epsilon:  # One variable pulls f up to the tube, and another pulls it down.
+            rows, signs = np.repeat(rows, 2), np.tile([1.0, -1.0], len(rows))
+            box = _box(y[rows] - signs * epsilon, signs, costs[rows], squared)
+        else:
+            box = _box(y[rows], np.ones(len(rows)), costs[rows], squared)
+            box = box._replace(lower=-box.upper)
+        return self._solve_each(lambda _: Margins(self._design(rows), box), 1)
+
+    def _design(self, rows: Indices) -> Design:
+        return Design(self.features, rows, np.array([0, len(rows)]), self.bias, self.team)
+
+    def _solve_each(
+        self, state: Callable[[int], Problem], count: int, each: int = 1, *, sparse: bool = False
+    ) -> LinearFit:
+        """Solve `count` problems, which have `each` functions each."""
+        features, certificates = self.features, {}
+        coef, intercepts = np.zeros((count * each, features.n_original)), np.zeros(count * each)
+
+        def solve_one(index: int) -> None:
+            problem, report = state(index), self.progress.tracker(1 / count, self.tol)
+            effort = Effort(self.team, Cache(0), self.tol, self.max_steps, report=report)
+            with np.errstate(all="ignore"):
+                if sparse and isinstance(problem, Margins):
+                    outcome, verdict = lasso.minimise(problem, effort)
+                else:
+                    outcome, verdict = choice.solve(problem, np.zeros(len(problem.target)), effort)
+            proven = verdict.shortfall <= self.tol
+            certificates[index] = effort.certificate(verdict.state, outcome, proven=proven)
+            for place, z in enumerate(verdict.answer.z.reshape(each, -1), index * each):
+                coef[place, features.original_columns] = z[: len(features.original_columns)]
+                intercepts[place] = self.bias * z[-1]
+
+        worthwhile = len(features.norms) * features.pass_cost > _WORTH_A_THREAD
+        with blas.single_threaded():
+            self.team.run(solve_one, range(count), None if worthwhile else 1)
+        return LinearFit(coef, intercepts, [certificates[index] for index in range(count)])
+
+
+def _box(target: Floats, signs: Floats, costs: Floats, squared: bool) -> Box:
+    """The terms for cost · max(0, sign · residual), or for cost times its square."""
+    bounds = signs * (np.inf if squared else costs)
+    softness = 0.5 / costs if squared else np.zeros(len(costs))
+    return Box(target, np.minimum(bounds, 0), np.maximum(bounds, 0), softness)

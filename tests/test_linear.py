@@ -1,0 +1,306 @@
+"""LinearSVC, LinearSVR and the linear kernel, against Clarabel and scikit-learn."""
+
+import _thread
+import threading
+
+import clarabel
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import svm
+from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from benchmarks.objectives import primal
+from benchmarks.optimality import dense
+from tests.support import assert_optimal, data_for, each_kernel_estimator, overlapping, values_of
+from widemargin import SVC, SVR, LinearSVC, LinearSVR, l1_min_c
+from widemargin.solvers.linear import choice, hessians, loops
+
+MODELS = {
+    "squared hinge": LinearSVC(),
+    "hinge": LinearSVC(loss="hinge"),
+    "l1": LinearSVC(penalty="l1"),
+    "crammer-singer": LinearSVC(multi_class="crammer_singer"),
+    "absolute error": LinearSVR(),
+    "tube": LinearSVR(epsilon=0.3),
+    "squared tube": LinearSVR(epsilon=0.3, loss="squared_epsilon_insensitive"),
+}
+each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+each_l2_model = pytest.mark.parametrize(
+    "model", [MODELS[name] for name in MODELS if name != "l1"], ids=[n for n in MODELS if n != "l1"]
+)
+
+
+def clarabel_optimum(model, X, y):
+    """The least objective for two classes or a regression, as a QP in (w, b, slack)."""
+    n, d = X.shape
+    centre, scale = X.mean(axis=0), np.maximum(X.std(axis=0), 1)
+    lines = np.c_[(X - centre) / scale, np.ones(n)]  # The same problem, in units that suit it.
+    penalty = np.diag(np.r_[scale**-2.0, 0])
+    if hasattr(model, "intercept_scaling"):
+        intercept = np.r_[-centre / scale, 1] / model.intercept_scaling
+        penalty += np.outer(intercept, intercept)
+    if hasattr(model, "epsilon"):
+        lines, needs = np.r_[lines, -lines], np.r_[y, -y] - model.epsilon
+    else:
+        lines, needs = lines * np.where(y > 0, 1, -1)[:, None], np.ones(n)
+    m, squared = len(needs), "squared" in getattr(model, "loss", "")
+    options = clarabel.DefaultSettings()
+    options.verbose = False
+    result = clarabel.DefaultSolver(
+        sp.triu(sp.block_diag([penalty, 2 * model.C * squared * sp.eye(m)]), format="csc"),
+        np.r_[np.zeros(d + 1), np.full(m, model.C * (not squared))],
+        sp.bmat([[sp.csc_matrix(-lines), -sp.eye(m)], [None, -sp.eye(m)]], "csc"),
+        np.r_[-needs, np.zeros(m)],
+        [clarabel.NonnegativeConeT(2 * m)],
+        options,
+    ).solve()
+    assert "Solved" in str(result.status)
+    return result.obj_val
+
+
+def assert_certified(model, X, y, sample_weight=None):
+    certificates = model.certificate_.pairs.values() or [model.certificate_]
+    assert {it.status for it in certificates} == {"optimal"}
+    assert all(it.duality_gap <= model.tol * it.primal_objective for it in certificates)
+    claimed = sum(it.primal_objective for it in certificates)
+    assert_allclose(primal(model, X, y, sample_weight), claimed, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("C", "objective"), [(1, 48.87573), (1000, 21734.77)])
+def test_unscaled_breast_cancer_with_a_linear_kernel(C, objective):
+    X, y = load_breast_cancer(return_X_y=True)
+    model = SVC(kernel="linear", C=C).fit(X, y)
+    assert_allclose(primal(model, X, y), objective, rtol=1e-6)
+    assert_allclose(model.decision_function(X), X @ model.coef_[0] + model.intercept_, atol=1e-9)
+
+
+def with_a_large_column(model, kind):
+    X, y = data_for(model, n=500)
+    X[:, 0] = {"scale": X[:, 0] * 1e7, "offset": X[:, 0] + 1e7, "absurd": X[:, 0] * 1e100}[kind]
+    return X, y
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("kind", ["scale", "offset", "absurd"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        SVC(kernel="linear"),
+        SVR(kernel="linear"),
+        LinearSVC(),
+        LinearSVC(loss="hinge"),
+        LinearSVR(epsilon=0.1),
+        LinearSVR(loss="squared_epsilon_insensitive"),
+    ],
+    ids=repr,
+)
+def test_one_large_column(model, kind, form):
+    X, y = with_a_large_column(model, kind)
+    model = clone(model).fit(form(X), y)
+    assert model.certificate_.status == "optimal"
+    if kind == "offset" and hasattr(model, "intercept_scaling"):  # Clarabel cannot resolve this.
+        assert_certified(model, X, y)
+    else:
+        assert_allclose(primal(model, X, y), clarabel_optimum(model, X, y), rtol=1e-4)
+
+
+@each_l2_model
+@pytest.mark.parametrize("load", [load_breast_cancer, load_wine])
+@pytest.mark.parametrize("C", [1, 1000])
+def test_unscaled_data_converges_by_default(model, load, C):
+    X, y = load(return_X_y=True)
+    model = clone(model).set_params(C=C).fit(X, y)
+    assert_certified(model, X, y)
+    if load is load_breast_cancer and getattr(model, "multi_class", "ovr") == "ovr":
+        assert_allclose(primal(model, X, y), clarabel_optimum(model, X, y), rtol=1e-4)
+
+
+@each_model
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"fit_intercept": False, "C": 0.1}, {"intercept_scaling": 3, "class_weight": {0: 3}}],
+    ids=["plain", "no intercept", "weights"],
+)
+def test_the_model_is_scikit_learns(model, classes, options):
+    X, y = data_for(model, n=200, classes=classes)
+    weights = np.random.default_rng(0).integers(3, size=200) if "class_weight" in options else None
+    parameters = model.get_params() | {k: v for k, v in options.items() if k in model.get_params()}
+    ours = type(model)(**parameters | {"tol": 1e-9}).fit(X, y, weights)
+    del parameters["n_jobs"]
+    parameters |= {"tol": 1e-7, "max_iter": 10**7, "random_state": 0}
+    theirs = getattr(svm, type(model).__name__)(**parameters).fit(X, y, weights)
+    assert_certified(ours, X, y, weights)
+    assert_allclose(ours.coef_, theirs.coef_, atol=2e-3, strict=True)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=2e-3, strict=True)
+    assert primal(ours, X, y, weights) <= primal(theirs, X, y, weights) * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("kind", [LinearSVC, LinearSVR])
+def test_the_parameters_are_scikit_learns(kind):
+    assert kind().get_params() == getattr(svm, kind.__name__)().get_params() | {"n_jobs": None}
+
+
+def documents(model, n=400, width=5000, classes=3):
+    rng = np.random.default_rng(0)
+    X = sp.random_array((n, width), density=20 / width, rng=rng, format="csr")
+    X = sp.hstack([X, sp.csr_array((points := data_for(model, n, classes=classes))[0])], "csr")
+    return X, points[1]
+
+
+@each_l2_model
+@pytest.mark.parametrize("method", ["coordinates", "cholesky", "qr", "conjugate gradients"])
+def test_every_method_finds_the_same_optimum(model, method, monkeypatch):
+    X, y = documents(model, width=100)
+    expected = clone(model).set_params(tol=1e-8).fit(X, y)
+    monkeypatch.setattr(choice, "_SHARE", 1e9 if method == "coordinates" else 0)
+    if method == "coordinates":
+        monkeypatch.setattr(choice, "_PATIENCE", 1000)
+        monkeypatch.setattr(choice, "newton", None)
+    elif method == "conjugate gradients":
+        monkeypatch.setattr(hessians, "WIDEST_DIRECT", 0)
+    elif method == "qr" and "crammer" not in repr(model):
+        monkeypatch.setattr(hessians, "cholesky", lambda _: None)
+    assert_allclose(clone(model).fit(X, y).coef_, expected.coef_, atol=5e-3)
+
+
+@each_model
+@pytest.mark.parametrize("column_scale", [1, 1e4])
+def test_wide_sparse_data(model, column_scale):
+    X, y = documents(model)
+    X = X @ sp.diags_array(np.r_[np.ones(X.shape[1] - 1), column_scale])
+    assert_certified(clone(model).fit(X, y), X, y)
+
+
+@each_model
+def test_millions_of_empty_columns_change_nothing(model):
+    X, y = documents(model, width=200, classes=2)
+    spread = sp.csr_array((X.data, X.indices * 20_000, X.indptr), shape=(400, 5_000_000))
+    narrow, wide = (clone(model).set_params(tol=1e-7).fit(data, y) for data in (X, spread))
+    assert_allclose(values_of(wide, spread), values_of(narrow, X), atol=1e-4)
+
+
+@each_model
+def test_the_model_is_the_same_at_any_thread_count_and_for_any_dual(model):
+    X, y = data_for(model, n=30_000, d=60, classes=2 + (model is MODELS["squared hinge"]))
+    with threadpool_limits(2):
+        before = threadpool_info()
+        first = clone(model).set_params(n_jobs=1, dual=True).fit(X, y)
+        second = clone(model).set_params(n_jobs=3, dual=False, random_state=5).fit(X, y)
+        assert threadpool_info() == before
+    assert_array_equal(first.coef_, second.coef_)
+    assert_certified(first, X, y)
+
+
+@each_kernel_estimator
+@pytest.mark.parametrize("shape", [(6000, 5), (6000, 5000)], ids=["narrow", "wide"])
+def test_large_problems_with_a_linear_kernel_need_no_kernel_values(kind, shape):
+    model = kind(kernel="linear")
+    X, y = data_for(model, shape[0]) if shape[1] < 10 else documents(model, *shape, classes=2)
+    X = X + 2 if shape[1] < 10 else abs(X)
+    assert_optimal(model.fit(X, y), X, y)
+    assert model.certificate_.n_kernel_values == 0
+    assert sp.issparse(model.coef_) == sp.issparse(X)
+    assert_allclose(values_of(model, X), X @ dense(model.coef_)[0] + model.intercept_, atol=1e-9)
+
+
+def test_pairs_of_classes_may_differ_in_method():
+    X, y = overlapping(9000, classes=4)
+    kept = (y < 2) | (np.arange(9000) < 150)
+    X, y = X[kept], y[kept]
+    model = SVC(kernel="linear", probability=True, random_state=0).fit(X, y)
+    assert_optimal(model, X, y)
+    assert len({it.n_kernel_values > 0 for it in model.certificate_.pairs.values()}) == 2
+    assert_allclose(model.coef_, svm.SVC(kernel="linear").fit(X, y).coef_, atol=0.01)
+    assert np.mean(model.predict_proba(X).argmax(axis=1) == model.predict(X)) > 0.97
+
+
+@each_model
+@pytest.mark.parametrize("max_iter", [0, 1])
+def test_an_iteration_limit_is_reported_with_true_bounds(model, max_iter):
+    X, y = data_for(model, n=20_000, d=30)
+    with pytest.warns(ConvergenceWarning, match=f"max_iter={max_iter}.*Raise max_iter"):
+        stopped = clone(model).set_params(max_iter=max_iter).fit(X, y)
+    certificate = stopped.certificate_
+    assert (certificate.status, stopped.n_iter_) == ("iteration limit", max_iter)
+    assert_allclose(certificate.primal_objective, primal(stopped, X, y))
+    assert certificate.dual_objective < primal(clone(model).fit(X, y), X, y) < primal(stopped, X, y)
+
+
+@each_model
+def test_ctrl_c_leaves_the_earlier_model(model, monkeypatch):
+    model = clone(model).set_params(n_jobs=2).fit(*data_for(model))
+    coef, threads, calls, dot_rows = model.coef_, threading.active_count(), [], loops.dot_rows
+
+    def interrupting(*arguments):
+        calls.append(None)
+        if len(calls) == 2:
+            _thread.interrupt_main()
+        dot_rows(*arguments)
+
+    monkeypatch.setattr(loops, "dot_rows", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(*data_for(model, n=50_000, d=20, classes=3))
+    assert model.coef_ is coef
+    assert threading.active_count() == threads
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"intercept_scaling": 500}])
+def test_l1_min_c_is_where_the_first_weight_appears(form, classes, options):
+    X, y = overlapping(101, classes=classes)
+    C = l1_min_c(form(X), y, **options)
+    below, above = (LinearSVC("l1", C=C * k, **options).fit(X, y) for k in (0.99, 1.01))
+    assert not np.c_[below.coef_, np.broadcast_to(below.intercept_, len(below.coef_))].any()
+    assert above.coef_.any() or np.any(above.intercept_)
+    assert_allclose(
+        l1_min_c(X, y, loss="log", **options), svm.l1_min_c(X, y, loss="log", **options)
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "X", "message"),
+    [
+        (LinearSVC("l1", "hinge"), np.eye(4), "needs loss='squared_hinge'"),
+        (LinearSVC(), np.eye(4) * 1e200, "overflow.*feature 0 reaches 1e"),
+        (LinearSVC(), sp.csr_array((4, 2 * 10**9)), "limit is 1,000,000,000"),
+    ],
+)
+def test_bad_input_names_its_cause(model, X, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(X, [0, 1, 0, 1])
+
+
+@settings(max_examples=300)
+@given(
+    name=st.sampled_from(list(MODELS)),
+    n=st.integers(4, 150),
+    d=st.sampled_from([1, 3, 20, 200]),
+    classes=st.integers(2, 4),
+    log_c=st.floats(-3, 3),
+    spread=st.sampled_from([0, 2, 4]),
+    density=st.sampled_from([1, 0.1]),
+    fit_intercept=st.booleans(),
+    seed=st.integers(0, 999),
+)
+def test_no_nearby_model_is_better(
+    name, n, d, classes, log_c, spread, density, fit_intercept, seed
+):
+    rng = np.random.default_rng(seed)
+    model = clone(MODELS[name]).set_params(C=10**log_c, fit_intercept=fit_intercept)
+    X, y = data_for(model, n, d, classes, seed)
+    X = X * 10 ** rng.uniform(-spread, spread, d) * (rng.random((n, d)) < density)
+    weights = rng.choice([0.1, 1, 5], n)
+    assert_certified(model.fit(sp.csr_array(X) if seed % 2 else X, y, weights), X, y, weights)
+    best, coef = primal(model, X, y, weights), model.coef_
+    for size in 0.1, 0.01:
+        model.coef_ = coef * (1 + size * rng.normal(size=coef.shape))
+        assert primal(model, X, y, weights) >= best * (1 - 1e-4)
