@@ -5,11 +5,11 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from scipy.stats import spearmanr
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 from tests.support import assert_optimal, overlapping
-from widemargin import SVC
+from widemargin import SVC, LinearSVC
 
 
 def as_wide_sparse(X):
@@ -134,3 +134,45 @@ def test_a_hard_margin_on_classes_that_cannot_be_separated(kernel, n):
         X[1], y[1] = X[0], 1 - y[0]
     with pytest.raises(ValueError, match=r"classes 0 and 1 cannot be separated.*finite C"):
         SVC(C=np.inf, kernel=kernel).fit(X, y)
+
+
+def test_two_rows_that_differ_in_their_last_digits_under_a_quadratic_kernel():
+    X = np.array([[1e5, 0.0], [1e5, 1.0]])
+    model = SVC(kernel="poly", degree=2, gamma="auto").fit(X, [0, 1])
+    assert model.predict(X).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("gamma", [1000, 4178.386])
+def test_raw_iris_at_degree_eight(gamma):
+    X, y = load_iris(return_X_y=True)
+    model = SVC(kernel="poly", degree=8, gamma=gamma).fit(X, y)
+    assert model.certificate_.status == "optimal"
+    assert model.score(X, y) == 1
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "sigmoid"])
+@pytest.mark.parametrize("gamma", ["scale", "auto"])
+def test_a_feature_of_1e100_gives_the_optimum_or_an_error_that_names_it(kernel, gamma):
+    X, y = load_iris(return_X_y=True)
+    X[:, 2] *= 1e100
+    model = SVC(kernel=kernel, gamma=gamma)
+    if gamma == "auto" and kernel in ("poly", "sigmoid"):
+        with pytest.raises(ValueError, match=r"feature 2 reaches 6\.9e\+100"):
+            model.fit(X, y)
+    else:
+        assert model.fit(X, y).certificate_.status == "optimal"
+        assert np.isfinite(model.decision_function(X)).all()
+
+
+def test_a_model_that_would_be_all_rounding_is_refused():
+    X, y = overlapping()
+    X[:, 1] *= 1e12
+    with pytest.raises(ValueError, match=r"float64 cannot resolve.*feature 1 reaches"):
+        SVC(kernel="poly", degree=2, gamma=1).fit(X, y)
+
+
+def test_a_regression_target_is_refused_by_classifiers():
+    X, y = np.zeros((30_000, 1)), np.arange(30_000)
+    for model in SVC(), LinearSVC():
+        with pytest.raises(ValueError, match=r"30,000 distinct values.*use a regressor"):
+            model.fit(X, y)

@@ -134,3 +134,11 @@ def test_a_nu_that_leaves_no_margin_says_so(kernel):
         model = NuSVC(nu=0.1, kernel=kernel).fit(X, y)
     assert model.certificate_.status == "no margin"
     assert np.isfinite(model.decision_function(X)).all()
+
+
+def test_a_hard_tube():
+    X, y = wavy(100)
+    model = SVR(C=np.inf, gamma=1).fit(X, y, np.arange(100) > 0)
+    assert abs(model.predict(X) - y)[1:].max() < 0.101
+    with pytest.raises(ValueError, match=r"within epsilon of the model.*finite C"):
+        SVR(C=np.inf, kernel="poly").fit(X, y)

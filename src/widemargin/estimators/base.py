@@ -199,7 +199,7 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
         self.dual_coef_: Matrix = self._sign * model.coefficients
         if sp.issparse(self.support_vectors_):
             self.dual_coef_ = type(X)(self.dual_coef_)
-        self.intercept_ = self._sign * model.intercepts
+        self.intercept_ = self._sign * model.intercepts + 0.0  # never -0.0
         self.shape_fit_: tuple[int, ...] = X.shape if hasattr(X, "shape") else (len(X),)
         self.fit_status_ = int(self.certificate_.status != "optimal")
 

@@ -1,5 +1,6 @@
 """The kernel regressors."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from numbers import Real
@@ -11,17 +12,13 @@ from sklearn.utils._param_validation import Interval
 from widemargin.arrays import Floats
 from widemargin.estimators import validation
 from widemargin.estimators.base import Plan, SingleFunctionEstimator
-from widemargin.estimators.parameters import documented, keep_parameters
+from widemargin.estimators.parameters import POSITIVE, documented, keep_parameters
+from widemargin.solvers.certificate import Certificate
 from widemargin.training.reductions import NuRegression, Reduction, Regression
 from widemargin.training.single import train_single
 
 
 class KernelRegressor(RegressorMixin, SingleFunctionEstimator):
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **SingleFunctionEstimator._parameter_constraints,
-        "C": [Interval(Real, 0, None, closed="neither")],
-    }
-
     @abstractmethod
     def _reduction(self) -> Reduction: ...
 
@@ -56,6 +53,7 @@ class SVR(KernelRegressor):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **KernelRegressor._parameter_constraints,
+        "C": [Interval(Real, 0, None, closed="right")],
         "epsilon": [Interval(Real, 0, None, closed="left")],
     }
 
@@ -85,6 +83,15 @@ class SVR(KernelRegressor):
     def _reduction(self) -> Reduction:
         return Regression(float(self.C), float(self.epsilon))
 
+    def _certify(self, certificates: list[Certificate | None]) -> None:
+        super()._certify(certificates)
+        it = self.certificate_
+        if math.inf == self.C and it.status == "stalled" and not it.bound < 100 * it.tol:
+            raise ValueError(
+                "C=inf asks for every target to be within epsilon of the model, but float64 can "
+                "resolve no such model with this kernel. Use a finite C, or a larger epsilon."
+            )
+
 
 @documented
 class NuSVR(KernelRegressor):
@@ -95,6 +102,7 @@ class NuSVR(KernelRegressor):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **KernelRegressor._parameter_constraints,
+        "C": POSITIVE,
         "nu": [Interval(Real, 0, 1, closed="right")],
     }
 

@@ -75,6 +75,10 @@ class Team:
     ) -> None:
         """Call `task` on every item, on at most `most` threads at a time."""
         items = list(items)
+        if len(items) == 1:
+            self.check()
+            task(items[0])
+            return
         queue = iter(items)
         failures: list[BaseException] = []
 

@@ -28,6 +28,7 @@ from widemargin.solvers.solution import ScaleError, Solution
 
 _PROBES = 32  # rows on which the allowance is tested
 _REFINEMENTS = 8
+_TINY_WORK = 5e3  # ns for the whole kernel matrix
 
 
 class Checkpoint(NamedTuple):
@@ -46,7 +47,9 @@ def solve(
     """
     run = _Run(qp, start, effort, near)
     with np.errstate(all="ignore"):  # Overflow is expected of a precision that is too coarse.
-        for level in range(near.level if near else 0, len(grams)):
+        # On a tiny problem float32 saves nothing, and textbook answers deserve every digit.
+        is_tiny = grams[0].dtype is np.float32 and len(qp.rows) ** 2 * grams[0].cost < _TINY_WORK
+        for level in range(near.level if near else int(is_tiny), len(grams)):
             if grams[level].resolves(qp.rows) and run.attempt(grams, level):
                 break
         return run.solution(grams)

@@ -48,7 +48,7 @@ class WorkingSet(NamedTuple):
     column: Indices  # in the store
     line: Indices  # where the lane's row starts in `block`; 0 until it is gathered
     before: Floats
-    residual: Values  # from the group's offset, in units of the violation, to suit float32
+    residual: Values  # from the group's offset, in units near the violation, to suit float32
     rise_bar: Values
     fall_bar: Values
     diagonal: Values
@@ -305,13 +305,14 @@ def advance(
                 work += missing * len(qp.rows) * (4 + job.X.shape[1] // 16)
         counts[MISSING] = 0
 
-        split, width = _fill_lanes(qp, point, store, ws, violation)
+        unit = 2.0 ** np.rint(np.log2(violation))  # Dividing by it loses no digit.
+        split, width = _fill_lanes(qp, point, store, ws, unit)
         # Without all the free variables, much of a round's gain is soon undone.
         complete = n_free + newcomers <= largest
-        goal = max(0.1, 0.7 * tol / violation) if complete else 0.3
+        goal = (max(0.1 * violation, 0.7 * tol) if complete else 0.3 * violation) / unit
         patience = max(_patience(width, n_free) - counts[SINCE_NEWTON], width)
         most = min(patience, last_step - counts[STEPS])
-        steps = _optimise(qp, point.beta, store, ws, split, width, violation, goal, most)
+        steps = _optimise(qp, point.beta, store, ws, split, width, unit, goal, most)
         moved = _update_f(point, store, ws, width)
         counts[STEPS] += steps
         counts[SINCE_NEWTON] += steps

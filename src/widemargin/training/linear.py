@@ -62,12 +62,8 @@ class LinearTrainer:
 
     def regression(self, y: Floats, costs: Floats, epsilon: float, *, squared: bool) -> LinearFit:
         rows = costs.nonzero()[0]
-        if epsilon:  # One variable pulls f up to the tube, and another pulls it down.
-            rows, signs = np.repeat(rows, 2), np.tile([1.0, -1.0], len(rows))
-            box = _box(y[rows] - signs * epsilon, signs, costs[rows], squared)
-        else:
-            box = _box(y[rows], np.ones(len(rows)), costs[rows], squared)
-            box = box._replace(lower=-box.upper)
+        box = _box(y[rows], np.ones(len(rows)), costs[rows], squared)
+        box = box._replace(lower=-box.upper, tube=float(epsilon))
         return self._solve_each(lambda _: Margins(self._design(rows), box), 1)
 
     def _design(self, rows: Indices) -> Design:

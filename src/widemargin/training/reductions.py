@@ -37,9 +37,12 @@ class Reduction(ABC):
         return Reading(1.0, solution.offsets[0], solution.certificate)
 
 
+def _limits(task: Task, cost: float) -> Floats:
+    return cost * task.weights if cost < np.inf else np.where(task.weights, cost, 0)
+
+
 def _signed_bounds(task: Task, cost: float) -> tuple[Floats, Floats]:
-    signed = task.y * task.weights
-    bounds = signed * cost if cost < np.inf else np.where(signed, np.copysign(cost, signed), 0)
+    bounds = task.y * _limits(task, cost)
     return np.minimum(bounds, 0), np.maximum(bounds, 0)
 
 
@@ -96,7 +99,7 @@ class OneClass(Reduction):
 
 def _tube(task: Task, cost: float, epsilon: float, n_groups: int) -> QP:
     """Each row has a variable that pulls f up to the tube, and one that pulls it down."""
-    n, limits = len(task.rows), cost * task.weights
+    n, limits = len(task.rows), _limits(task, cost)
     return QP(
         np.concatenate([task.y - epsilon, task.y + epsilon]),
         np.concatenate([np.zeros(n), -limits]),

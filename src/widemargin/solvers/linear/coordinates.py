@@ -31,6 +31,11 @@ class Box(NamedTuple):
     lower: Floats
     upper: Floats
     softness: Floats
+    tube: float = 0.0  # Residuals up to this size cost nothing.
+
+    def restrict(self, variables: Indices) -> "Box":
+        target, lower, upper, softness = (each[variables] for each in self[:4])
+        return Box(target, lower, upper, softness, self.tube)
 
 
 class Schedule(NamedTuple):
@@ -133,12 +138,24 @@ def _sweep(
         shuffle(schedule)
         awake, kept, top, bottom = schedule.order[: schedule.counts[0]], 0, 0.0, 0.0
         for place in range(len(awake)):
-            v = awake[place]
-            prefetch_row(X, simd.element(rows, awake[min(place + 1, len(awake) - 1)]))
+            v, last = awake[place], len(awake) - 1
+            # The order is random, so the processor cannot guess what to load next.
+            later = awake[min(place + 6, last)]
+            for array in (box.target, box.lower, box.upper, box.softness, steps, beta):
+                simd.prefetch(array, later)
+            simd.prefetch(rows, later)
+            simd.prefetch(X.starts, simd.element(rows, awake[min(place + 4, last)]))
+            prefetch_row(X, simd.element(rows, awake[min(place + 2, last)]))
             group, row, before = int(v >= split), simd.element(rows, v), simd.element(beta, v)
             residual = simd.element(box.target, v) - simd.element(box.softness, v) * before
             residual -= row_dot(X, row, w) + values[group]
             lower, upper = simd.element(box.lower, v), simd.element(box.upper, v)
+            if (
+                box.tube and (before or residual) > 0
+            ):  # A step stops at zero, where there is a kink.
+                residual, lower = residual - box.tube, 0.0
+            elif box.tube:
+                residual, upper = residual + box.tube, 0.0
             visits += 1
             if before < upper if residual > 0 else before > lower:
                 top, bottom = max(top, residual), min(bottom, residual)

@@ -89,7 +89,9 @@ class Design:
 
     def times(self, z: Floats) -> Floats:
         """The product with a vector of weights and intercepts."""
-        out, X = np.empty(len(self.rows)), self.features.layout
+        out, X = np.zeros(len(self.rows)), self.features.layout
+        if not z.any():
+            return out
         self.team.run(
             lambda part: loops.dot_rows(X, self.rows[part], z, out[part]),
             self._parts(self.features.pass_cost, 64),
@@ -100,7 +102,7 @@ class Design:
 
     def combine(self, weights: Floats, power: int = 0) -> Floats:
         """The weighted sum of the lines, or with a `power` of 1 or 2, of |line| ** power."""
-        X, share = self.features.layout, np.count_nonzero(weights) / max(1, len(weights))
+        X, share = self.features.layout, np.count_nonzero(weights != 0) / max(1, len(weights))
         most = min(16, int(share * len(weights) * self.features.mean_length / (8 * self.width)))
         parts = self._parts(share * self.features.pass_cost, most)
         sums = np.zeros((len(parts), self.width))
@@ -114,7 +116,7 @@ class Design:
         return total
 
     def columns(self, chosen: Indices, scales: Floats) -> Any:
-        """Some columns as sparse rows, with each line scaled. Each row may have one line only."""
+        """Some columns as sparse rows, with each line scaled. No two lines may share a row."""
         by_row = np.zeros(len(self.features.norms))
         by_row[self.rows] = scales
         columns = self.features.transposed[chosen]
@@ -169,6 +171,5 @@ class Design:
                 own = np.zeros(len(weights))
                 own[group] = weights[group]
                 total[line] = self.bias * self.combine(own)
-            total = np.tril(total)
-            total += np.tril(total, -1).T
+            loops.mirror_lower_triangle(total)
         return total

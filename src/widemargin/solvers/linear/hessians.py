@@ -70,7 +70,7 @@ class Hessian:
 
     def solve(self, curvature: Floats, penalty: Floats, rhs: Floats) -> tuple[Floats, bool]:
         """The solution, and whether it is exact."""
-        curved = curvature.nonzero()[0]
+        curved = (curvature > 0).nonzero()[0]
         if self._design.width > WIDEST_DIRECT:
             lines, weights = self._design.restrict(curved), curvature[curved]
             return iterate(
@@ -94,7 +94,9 @@ class Hessian:
     def summed(self, curvature: Floats) -> Floats:
         """Σ curvature · line lineᵀ, from the lines that changed if those are fewer."""
         change, self._curvature = curvature - self._curvature, curvature
-        if self._sum is not None and np.count_nonzero(change) < np.count_nonzero(curvature):
+        if self._sum is not None and np.count_nonzero(change != 0) < np.count_nonzero(
+            curvature > 0
+        ):
             self._sum += self._gram(change)
             np.maximum(self._peak, self._sum.diagonal(), out=self._peak)
             self._sum -= self._gram(-change)

@@ -53,7 +53,8 @@ def _stands(solution: Solution) -> bool:
     """Whether this is the optimum, and w can be summed from it without much cancelling."""
     it = solution.certificate
     close = it.duality_gap <= _GAP_PER_TOL * it.tol * abs(it.primal_objective)
-    return it.status == "optimal" and (it.precision == "float32" or close)
+    is_tame = it.precision == "float32" or it.rounding < 1e-8 * it.tol
+    return it.status == "optimal" and (is_tame or close)
 
 
 def _solve_linear(problem: FreeMargins, qp: QP, start: Floats, effort: Effort) -> Solution:

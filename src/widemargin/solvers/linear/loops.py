@@ -127,3 +127,10 @@ def add_outer_products(
         for entry in range(start, stop):
             weight = weights[i] * simd.element(values, entry)
             _add(values, columns, start, entry + 1, weight, out[simd.element(columns, entry)])
+
+
+@compiled
+def mirror_lower_triangle(matrix: Floats) -> None:
+    for i in range(len(matrix)):
+        for j in range(i):
+            matrix[j, i] = matrix[i, j]

@@ -41,11 +41,27 @@ class Margins(Problem):
         return beta
 
     def places(self, beta: Floats) -> Values:
-        return (beta == self.box.upper).view(np.int8) - (beta == self.box.lower)
+        places = (beta == self.box.upper).view(np.int8) - (beta == self.box.lower)
+        return places + (beta > 0) - (beta < 0) if self.box.tube else places
+
+    def _is_free(self, beta: Floats) -> Values:
+        inside = (self.box.lower < beta) & (beta < self.box.upper)
+        return inside & (beta != 0) if self.box.tube else inside
+
+    def _beyond_tube(self, residual: Floats) -> Floats:
+        tube = self.box.tube
+        return residual - np.clip(residual, -tube, tube) if tube else residual
+
+    def _slopes(self, beta: Floats, residual: Floats) -> tuple[Floats, Floats]:
+        """What the dual gains as each variable rises, and what it loses as each falls."""
+        slope, tube = residual - self.box.softness * beta, self.box.tube
+        if not tube:
+            return slope, slope
+        return slope - np.copysign(tube, beta + 0.0), slope + np.copysign(tube, 0.0 - beta)
 
     def curvature(self, beta: Floats, band: float) -> Floats:
         """The second derivative of each variable's rounded loss."""
-        return self._rates * ((self.box.lower < beta) & (beta < self.box.upper)) / (band or 1)
+        return self._rates * self._is_free(beta) / (band or 1)
 
     def near_kinks(
         self, residual: Floats, anchor: Floats, band: float, included: Values
@@ -54,9 +70,11 @@ class Margins(Problem):
         if n * self.design.features.pass_cost < _WORTH_SHRINKING or width > WIDEST_DIRECT:
             return None
         # How far each residual is from those at which its variable is free.
-        centred = residual + anchor * band / self._rates
-        slack = (band or 1) / self._rates
-        distance = np.maximum(self.box.lower * slack - centred, centred - self.box.upper * slack)
+        centred, slack = residual + anchor * band / self._rates, (band or 1) / self._rates
+        beyond = self._beyond_tube(centred)
+        distance = np.maximum(self.box.lower * slack - beyond, beyond - self.box.upper * slack)
+        if self.box.tube:
+            distance = np.maximum(distance, self.box.tube - np.abs(centred))
         distance[self._rates == 0] = np.inf
         count = max(n // 8, 2 * np.count_nonzero(distance <= 0) + width)
         if count + np.count_nonzero(included) / 2 > n / 2.5:
@@ -65,8 +83,7 @@ class Margins(Problem):
         variables = (included | (distance <= sample[count * len(sample) // n])).nonzero()[0]
         if len(variables) > n / 2:
             return None
-        box = coordinates.Box(*(each[variables] for each in self.box))
-        part = Margins(self.design.restrict(variables), box)
+        part = Margins(self.design.restrict(variables), self.box.restrict(variables))
         part.penalty = self.penalty
         return part, variables
 
@@ -84,10 +101,12 @@ class Margins(Problem):
     def descend(
         self, start: Verdict, aim: float, passes: float, effort: Effort
     ) -> tuple[Point, float]:
-        (z, beta), box, reach = map(np.copy, start.point), self.box, start.state.violation * 0.1
-        may_rise = (beta < box.upper) & (start.residual > -reach)
-        free = (box.lower < beta) & (beta < box.upper)
-        awake = (free | may_rise | ((beta > box.lower) & (start.residual < reach))).nonzero()[0]
+        (z, beta), box, reach = map(np.copy, start.point), self.box, start.state.violation / 10
+        rising, falling = self._slopes(beta, start.residual)
+        in_play = ((beta < box.upper) & (rising > -reach)) | (
+            (beta > box.lower) & (falling < reach)
+        )
+        awake = in_play.nonzero()[0]
         most = math.ceil(passes * len(beta))
         visits = coordinates.descend(
             self.design, box, self._group_sums, z, beta, awake, aim, most, effort
@@ -95,19 +114,20 @@ class Margins(Problem):
         return Point(z, beta), visits / len(beta)
 
     def assess(self, point: Point) -> Verdict:
-        (z, beta), (target, lower, upper, softness) = point, self.box
-        residual = target - self.times(z) if z.any() else target
-        slope = residual - softness * beta
-        violation = (slope * (beta < upper)).max(initial=0) - (slope * (beta > lower)).min(
-            initial=0
-        )
+        (z, beta), (target, lower, upper, softness, tube) = point, self.box
+        residual = target - self.times(z)
+        (rising, falling), beyond = self._slopes(beta, residual), self._beyond_tube(residual)
+        top, bottom = (rising * (beta < upper)).max(), (falling * (beta > lower)).min()
         if self.is_smooth:
-            best = np.clip(residual * self._rates, lower, upper)
+            best = np.clip(beyond * self._rates, lower, upper)
         else:
-            best = np.where(residual > 0, upper, lower)
-        gap = float((best - beta) @ (residual - softness * (best + beta) / 2))
-        primal = float(z @ z / 2 + best @ (residual - softness * best / 2))
-        state = Assessment.exact(violation, primal, gap, beta != 0, self.places(beta) != 0)
+            best = np.where(beyond > 0, upper, lower) * (beyond != 0)
+        gap = (best - beta) @ (residual - softness * (best + beta) / 2)
+        if tube:
+            gap += tube * (np.abs(beta) - np.abs(best)).sum()
+        primal = z @ z / 2 + best @ (beyond - softness * best / 2)
+        violation = max(top, 0.0) - min(bottom, 0.0)
+        state = Assessment.exact(violation, primal, gap, beta != 0, ~self._is_free(beta))
         return Verdict(state, point, point, residual, min(1.0, np.abs(target).max()) or 1.0)
 
 
@@ -147,4 +167,6 @@ def _respond(
     kept, per_band = (1.0, 1 / band) if band else (0.0, 1.0)
     for v in range(len(out)):
         unbounded = kept * anchor[v] + rates[v] * residual[v] * per_band
+        pull = rates[v] * box.tube * per_band
+        unbounded -= min(max(unbounded, -pull), pull)
         out[v] = min(max(unbounded, box.lower[v]), box.upper[v])

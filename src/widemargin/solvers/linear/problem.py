@@ -1,10 +1,10 @@
 """The problem that the L2-penalised linear solvers share.
 
     primal   minimise  ½‖w‖² + Σ loss(target - x·w - b)
-    dual     maximise  targetᵀβ - ½‖Xᵀβ‖² - ½ Σ softness · β², over the feasible β
+    dual     maximise  targetᵀβ - ½‖Xᵀβ‖² - ½ Σ softness · β² - tube · Σ|β|, over feasible β
 
-A loss is the most that β·residual - ½ softness · β² can be. So bounds on β give the hinge and
-the tube, and softness gives their squares. `z` is w followed by the intercepts.
+A loss is the most that β·residual - ½ softness · β² - tube · |β| can be. So bounds on β give the
+hinge and the absolute error, and softness their squares. `z` is w followed by the intercepts.
 """
 
 import math
@@ -104,8 +104,9 @@ class Problem(ABC):
         if verdict.shortfall > tol:
             return verdict
         state, (z, beta) = verdict.state, verdict.answer
+        effect = max(state.violation, tol * verdict.unit / 100 if tol < math.inf else 0.0)
         mismatch = self.penalty * (z - self.combine(beta))
-        if not mismatch @ mismatch < (0.01 * state.violation / self.strictness) ** 2 * (z @ z):
+        if not mismatch @ mismatch < (0.01 * effect / self.strictness) ** 2 * (z @ z):
             mismatch[np.abs(mismatch) <= 1e-14 * self.combine(np.abs(beta), power=1)] = 0
         extra = float(mismatch @ mismatch) / 2
         shift = self.strictness * np.sqrt(2 * extra / (self.penalty @ z**2)) if extra else 0.0
