@@ -1,0 +1,1 @@
+"""Files: LIBSVM's data, ranges and models, and our own archive."""

@@ -1,0 +1,111 @@
+"""What the cells of a column mean, whether they came as text or with a type."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from widemargin.arrays import Floats, Indices, Values
+
+MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "NaN", "nan", "NULL", "null")
+PLAIN_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+# Among numbers these mean "missing" too, but among words they are words.
+_NO_NUMBER = ["na", "n.a.", "n/a", "nan", "null", "none", "-", "--", "–", "—", "."]
+_EXACT_DIGITS = 15
+
+
+class TableError(ValueError):
+    """A fault in a table. Whoever knows the table's file puts its name in front."""
+
+
+def cell_error(column: pd.Series, position: int, problem: str) -> TableError:
+    """`problem` follows the cell's text."""
+    cell = str(column.iloc[position])
+    shown = cell if len(cell) <= 40 else cell[:37] + "..."
+    return TableError(f"row {column.index[position]}, column {column.name!r}: {shown!r} {problem}")
+
+
+def has_numeric_type(column: pd.Series) -> bool:
+    return column.dtype.kind in "iuf"
+
+
+def texts(column: pd.Series) -> Any:
+    """An Arrow array of the cells without their outer spaces. A null is an empty text."""
+    array = pa.chunked_array(pa.array(column.astype("string[pyarrow]"))).combine_chunks()
+    return pc.utf8_trim_whitespace(array.fill_null(""))
+
+
+def matches(array: Any, pattern: str) -> Values:
+    return pc.match_substring_regex(array, pattern).to_numpy(zero_copy_only=False)
+
+
+def _is_among(array: Any, choices: Collection[str]) -> Values:
+    return pc.is_in(array, pa.array(choices, array.type)).to_numpy(zero_copy_only=False)
+
+
+def _plain_numbers(array: Any) -> Floats:
+    only_numbers = pc.if_else(matches(array, PLAIN_NUMBER), array, None)
+    return np.array(pc.cast(only_numbers, pa.float64()).to_numpy(zero_copy_only=False))
+
+
+class Numbers(NamedTuple):
+    values: Floats  # NaN where a cell is missing or a word
+    is_word: Values
+
+
+def read_numbers(column: pd.Series, missing: Collection[str] = MISSING) -> Numbers:
+    if has_numeric_type(column) or column.dtype.kind == "b":
+        values = column.to_numpy(np.float64, copy=True, na_value=np.nan)
+        is_word = np.zeros(len(values), bool)
+    else:
+        array = texts(column)
+        values = _plain_numbers(array)
+        if (is_word := np.isnan(values)).any():
+            lower = pc.utf8_lower(array)
+            is_word &= ~(_is_among(array, ["", *missing]) | _is_among(lower, _NO_NUMBER))
+    codes = [float(text) for text in missing if text.lstrip("-").replace(".", "", 1).isdecimal()]
+    is_word |= np.isinf(values)
+    values[is_word | np.isin(values, codes)] = np.nan
+    return Numbers(values, is_word)
+
+
+def require_numbers(column: pd.Series, missing: Collection[str] = MISSING) -> Floats:
+    values, is_word = read_numbers(column, missing)
+    if is_word.any():
+        raise cell_error(column, int(is_word.argmax()), "is not a finite number")
+    return values
+
+
+class Levels(NamedTuple):
+    """Cell i has the key `keys[codes[i]]`. A missing cell's key is empty."""
+
+    codes: Indices
+    keys: list[str]
+
+    def positions_in(self, known: Collection[str]) -> Indices:
+        """For each cell, the place of its key among `known`, or -1."""
+        return pd.Index(list(known), dtype=object).get_indexer(pd.Index(self.keys))[self.codes]
+
+
+def read_levels(column: pd.Series, missing: Collection[str] = MISSING) -> Levels:
+    """Spellings that programs change, such as 1 and 1.0 or true and TRUE, share a key."""
+    encoded = texts(column).dictionary_encode()
+    spellings = pc.utf8_normalize(encoded.dictionary, "NFC")
+    absent = {"", *missing}
+    keys = [
+        "" if text in absent or (key := _key(text, number)) in absent else key
+        for text, number in zip(
+            spellings.to_pylist(), _plain_numbers(spellings).tolist(), strict=True
+        )
+    ]
+    merged, distinct = pd.factorize(np.array(keys, object))
+    return Levels(merged[encoded.indices.to_numpy()], distinct.tolist())
+
+
+def _key(text: str, number: float) -> str:
+    if abs(number) < 10.0**_EXACT_DIGITS:
+        return repr(number + 0.0).removesuffix(".0")
+    return text.lower() if text.lower() in ("true", "false") else text

@@ -1,0 +1,92 @@
+"""Numbers as people write them, such as 1.234,5 or $1,200 or 12%, rewritten in plain notation."""
+
+import re
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from widemargin.tables.cells import PLAIN_NUMBER, cell_error, matches, texts
+
+_SPACES = " \u00a0\u202f\u2009'’"
+_CURRENCIES = "$€£¥₹"
+_UNIT = f"[{_SPACES}]?[{_CURRENCIES}]?[{_SPACES}]?"
+
+
+def _written_with(mark: str, other: str) -> str:
+    grouped = f"[1-9][0-9]{{0,2}}([{other}{_SPACES}][0-9]{{2,3}})*[{other}{_SPACES}][0-9]{{3}}"
+    digits = f"(({grouped}|[0-9]+)([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]{{1,3}})?"
+    amount = f"{_UNIT}[-−]?{digits}{_UNIT}%?"
+    return rf"^([-+−]?{amount}|\({amount}\))$"
+
+
+_PATTERNS = {".": _written_with(".", ","), ",": _written_with(",", ".")}
+
+
+class Notation:
+    """Rewrites the parts of one table, and remembers which decimal mark it has seen.
+
+    Only a cell like 1,234 can be read in two ways. It follows its column, or else its table.
+    """
+
+    def __init__(self, decimal: str | None = None, delimiter: str | None = None) -> None:
+        self._given, self._delimiter = decimal, delimiter
+        self._marks: dict[Any, set[str]] = {}
+
+    def rewrite(self, frame: pd.DataFrame) -> pd.DataFrame:
+        candidates = {}
+        for name, dtype in frame.dtypes.items():
+            if dtype.kind not in "OU":
+                continue
+            array = texts(frame[name])
+            fits = {mark: matches(array, pattern) for mark, pattern in _PATTERNS.items()}
+            if 2 * (fits["."] | fits[","]).sum() > matches(array, "[0-9]").sum():
+                candidates[name] = array, fits
+                seen = self._marks.setdefault(name, set())
+                seen.update(a for a, b in (".,", ",.") if (fits[a] & ~fits[b]).any())
+        frame = frame.copy(deep=False)
+        for name, (array, fits) in candidates.items():
+            if (column := self._rewrite_column(frame[name], array, fits)) is not None:
+                frame[name] = column
+        return frame
+
+    def _rewrite_column(self, column: pd.Series, array: Any, fits: dict[str, Any]) -> Any:
+        has_comma = fits[","] & ~fits["."]
+        if (doubtful := fits["."] & fits[","] & matches(array, "[.,]")).any():
+            has_comma |= doubtful & (self._mark_for(column, doubtful) == ",")
+        unusual = has_comma | (fits["."] & ~matches(array, PLAIN_NUMBER))
+        if not unusual.any():
+            return None
+        cells = array.to_numpy(zero_copy_only=False)
+        cells[unusual] = [
+            _plain(text, "," if comma else ".")
+            for text, comma in zip(
+                pc.filter(array, unusual).to_pylist(), has_comma[unusual], strict=True
+            )
+        ]
+        return pd.Series(cells, column.index, "string[pyarrow]")
+
+    def _mark_for(self, column: pd.Series, doubtful: np.ndarray) -> str:
+        if self._given:
+            return self._given
+        for seen in self._marks[column.name], set().union(*self._marks.values()):
+            if len(seen) == 1:
+                return next(iter(seen))
+        has_comma = doubtful & matches(texts(column), ",")
+        if self._delimiter != ";" and not has_comma.any():
+            return "."
+        raise cell_error(
+            column,
+            int((has_comma if has_comma.any() else doubtful).argmax()),
+            "may have a decimal mark or a thousands separator: say which with --decimal",
+        )
+
+
+def _plain(text: str, mark: str) -> str:
+    digits = re.sub(f"[^-0-9eE{mark}]", "", text.replace("−", "-")).replace(mark, ".")
+    if digits.startswith("--"):
+        return text
+    number = Decimal(digits).scaleb(-2) if "%" in text else Decimal(digits)
+    return str(-abs(number) if text.startswith("(") else number)

@@ -1,0 +1,180 @@
+"""From a raw table to the features of an SVM."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from widemargin.arrays import Floats, Indices, Matrix, Values
+from widemargin.tables import cells, columns
+from widemargin.tables.notation import Notation
+
+_MOST_DENSE_CATEGORIES = 200
+
+
+def deviation(values: Floats) -> float:
+    """The standard deviation, safe from overflow, or 1 if the values do not vary."""
+    if values.min() == values.max():
+        return 1.0
+    size = float(np.abs(values).max())
+    return size * float((values / size).std())
+
+
+@dataclass(frozen=True)
+class NumberColumn:
+    """One feature: (value - centre) / scale, where a missing value is `fill`."""
+
+    name: str
+    empty_share: float
+    fill: float
+    centre: float
+    scale: float
+    low: float
+    high: float
+
+    @classmethod
+    def learn(cls, name: str, values: Floats, *, scaled: bool) -> Self:
+        known = values[~np.isnan(values)]
+        empty_share = 1 - len(known) / len(values)
+        if not len(known):  # Nothing was learnt about it, so it must not count.
+            return cls(name, empty_share, 0.0, 0.0, math.inf, -math.inf, math.inf)
+        fill, low, high = np.quantile(known, [0.5, 0, 1]).tolist()
+        if not scaled or np.isin(known, (0, 1)).all():
+            return cls(name, empty_share, fill, 0.0, 1.0, low, high)
+        return cls(name, empty_share, fill, float(known.mean()), deviation(known), low, high)
+
+    def encode(self, values: Floats) -> Floats:
+        return (np.where(np.isnan(values), self.fill, values) - self.centre) / self.scale
+
+
+@dataclass(frozen=True)
+class CategoryColumn:
+    """A 0/1 feature for each category. Missing is a category, and an unseen one has none."""
+
+    name: str
+    empty_share: float
+    categories: tuple[str, ...]
+
+    @classmethod
+    def learn(cls, name: str, levels: cells.Levels) -> Self:
+        empty_share = float((levels.positions_in([""]) == 0).mean())
+        return cls(name, empty_share, tuple(sorted(levels.keys)))
+
+    def encode(self, levels: cells.Levels) -> Matrix:
+        places = levels.positions_in(self.categories)
+        rows = np.flatnonzero(places >= 0)
+        shape = len(places), len(self.categories)
+        return sp.csr_array((np.ones(len(rows)), (rows, places[rows])), shape=shape)
+
+
+class Preparation(TransformerMixin, BaseEstimator):
+    """Fills and scales a table's numbers and encodes its categories. Columns are found by name.
+
+    `kinds` says of each column to use whether it holds "numbers" or "categories". The features are
+    those of `numbers_` and then those of `categories_`.
+    """
+
+    def __init__(
+        self,
+        kinds: Mapping[str, str],
+        layout: columns.Layout,
+        missing: Collection[str] = cells.MISSING,
+        scale: bool = True,
+    ) -> None:
+        self.kinds, self.layout, self.missing, self.scale = kinds, layout, missing, scale
+
+    def take(self, X: Any) -> pd.DataFrame:
+        """The columns in use, under their training names, with the numbers as floats."""
+        frame = columns.named(X, self.layout)
+        found = [columns.find(frame.columns, name) for name in self.kinds]
+        frame = Notation().rewrite(frame[found].set_axis(list(self.kinds), axis="columns"))
+        taken = {
+            name: cells.require_numbers(frame[name], self.missing)
+            if kind == columns.NUMBERS
+            else frame[name].array
+            for name, kind in self.kinds.items()
+        }
+        return pd.DataFrame(taken, frame.index)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        frame = self.take(X)
+        self.numbers_ = [
+            NumberColumn.learn(name, frame[name].to_numpy(), scaled=self.scale)
+            for name, kind in self.kinds.items()
+            if kind == columns.NUMBERS
+        ]
+        self.categories_ = [
+            CategoryColumn.learn(name, cells.read_levels(frame[name], self.missing))
+            for name, kind in self.kinds.items()
+            if kind == columns.CATEGORIES
+        ]
+        return self
+
+    def transform(self, X: Any) -> Matrix:
+        frame = self.take(X)
+        numbers = np.empty((len(frame), len(self.numbers_)))
+        for place, column in enumerate(self.numbers_):
+            numbers[:, place] = column.encode(frame[column.name].to_numpy())
+        blocks = [
+            column.encode(cells.read_levels(frame[column.name], self.missing))
+            for column in self.categories_
+        ]
+        if sum(block.shape[1] for block in blocks) > _MOST_DENSE_CATEGORIES:
+            return sp.hstack([sp.csr_array(numbers), *blocks], "csr")
+        return np.hstack([numbers, *(block.toarray() for block in blocks)])
+
+    def get_feature_names_out(self, input_features: Any = None) -> Values:
+        names = [column.name for column in self.numbers_] + [
+            f"{column.name}={category or '(missing)'}"
+            for column in self.categories_
+            for category in column.categories
+        ]
+        return np.array(names, object)
+
+
+class SparsePreparation(TransformerMixin, BaseEstimator):
+    """Scales a sparse matrix and keeps it sparse. Columns that training never saw are dropped.
+
+    A column that is mostly filled is standardised. Any other is shrunk into [-1, 1] if it must be.
+    `first_index` is the index that column 0 has in a LIBSVM file.
+    """
+
+    def __init__(self, first_index: int = 1, scale: bool = True) -> None:
+        self.first_index, self.scale = first_index, scale
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        X = sp.csr_array(X, dtype=np.float64)
+        self.columns_: Indices = np.unique(X.indices[X.data != 0]).astype(np.intp)
+        used = self.take(X).tocsc()
+        self.lows_: Floats = used.min(axis=0).toarray().ravel()
+        self.highs_: Floats = used.max(axis=0).toarray().ravel()
+        self.centres_, self.scales_ = np.zeros(used.shape[1]), np.ones(used.shape[1])
+        if self.scale:
+            self.scales_ = np.maximum(1, np.maximum(-self.lows_, self.highs_))
+            for place in np.flatnonzero(2 * np.diff(used.indptr) > X.shape[0]):
+                column = NumberColumn.learn("", used[:, [place]].toarray().ravel(), scaled=True)
+                self.centres_[place], self.scales_[place] = column.centre, column.scale
+        return self
+
+    def take(self, X: Any) -> Matrix:
+        """The columns in use, side by side."""
+        entries = sp.coo_array(X if sp.issparse(X) else np.asarray(X, np.float64))
+        places = pd.Index(self.columns_).get_indexer(pd.Index(entries.col))
+        kept = (places >= 0) & (entries.data != 0)
+        shape = entries.shape[0], len(self.columns_)
+        where = entries.row[kept], places[kept]
+        return sp.csr_array((entries.data[kept].astype(np.float64), where), shape=shape)
+
+    def transform(self, X: Any) -> Matrix:
+        used = self.take(X)
+        used = used - sp.csr_array(self.centres_[None])[np.zeros(used.shape[0], np.intp)]
+        used.data /= self.scales_[used.indices]
+        return used
+
+    def get_feature_names_out(self, input_features: Any = None) -> Values:
+        return (self.columns_ + self.first_index).astype(str).astype(object)
