@@ -4,43 +4,53 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from widemargin.estimators.classifiers import SVC, NuSVC
-    from widemargin.estimators.descent import GradientDescentSVC
-    from widemargin.estimators.linear import LinearSVC, LinearSVR, l1_min_c
-    from widemargin.estimators.outliers import OneClassSVM
-    from widemargin.estimators.regressors import SVR, NuSVR
-    from widemargin.solvers.certificate import Certificate
+    from widemargin import datasets as datasets
+    from widemargin import plot as plot
+    from widemargin.estimators.classifiers import SVC as SVC
+    from widemargin.estimators.classifiers import NuSVC as NuSVC
+    from widemargin.estimators.descent import GradientDescentSVC as GradientDescentSVC
+    from widemargin.estimators.linear import LinearSVC as LinearSVC
+    from widemargin.estimators.linear import LinearSVR as LinearSVR
+    from widemargin.estimators.linear import l1_min_c as l1_min_c
+    from widemargin.estimators.outliers import OneClassSVM as OneClassSVM
+    from widemargin.estimators.regressors import SVR as SVR
+    from widemargin.estimators.regressors import NuSVR as NuSVR
+    from widemargin.estimators.search import SVCCV as SVCCV
+    from widemargin.estimators.search import SVRCV as SVRCV
+    from widemargin.libsvm_models import load_libsvm as load_libsvm
+    from widemargin.libsvm_models import save_libsvm as save_libsvm
+    from widemargin.solvers.certificate import Certificate as Certificate
+    from widemargin.storage import load as load
+    from widemargin.storage import save as save
+    from widemargin.tables.job import train as train
+    from widemargin.views.explanation import explain as explain
+    from widemargin.views.report import report as report
 
 __version__ = "0.1.0.dev0"
-__all__ = [
-    "SVC",
-    "SVR",
-    "Certificate",
-    "GradientDescentSVC",
-    "LinearSVC",
-    "LinearSVR",
-    "NuSVC",
-    "NuSVR",
-    "OneClassSVM",
-    "l1_min_c",
-]
 
 # Names load on first use, so that a command pays only for the libraries that it needs.
-_MODULE_OF = {
-    "SVC": "estimators.classifiers",
-    "NuSVC": "estimators.classifiers",
-    "SVR": "estimators.regressors",
-    "NuSVR": "estimators.regressors",
-    "OneClassSVM": "estimators.outliers",
-    "LinearSVC": "estimators.linear",
-    "LinearSVR": "estimators.linear",
-    "l1_min_c": "estimators.linear",
-    "GradientDescentSVC": "estimators.descent",
-    "Certificate": "solvers.certificate",
+_SUBMODULES = ["datasets", "plot"]
+_NAMES_IN = {
+    "estimators.classifiers": ["SVC", "NuSVC"],
+    "estimators.regressors": ["SVR", "NuSVR"],
+    "estimators.outliers": ["OneClassSVM"],
+    "estimators.linear": ["LinearSVC", "LinearSVR", "l1_min_c"],
+    "estimators.descent": ["GradientDescentSVC"],
+    "estimators.search": ["SVCCV", "SVRCV"],
+    "solvers.certificate": ["Certificate"],
+    "storage": ["save", "load"],
+    "libsvm_models": ["save_libsvm", "load_libsvm"],
+    "tables.job": ["train"],
+    "views.explanation": ["explain"],
+    "views.report": ["report"],
 }
+_MODULE_OF = {name: module for module, names in _NAMES_IN.items() for name in names}
+__all__ = [*_MODULE_OF, *_SUBMODULES]
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"{__name__}.{name}")
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
