@@ -144,11 +144,8 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
         """The last fit's coefficients, if they are wanted and can be of the same rows."""
         if not (self.warm_start and self.__sklearn_is_fitted__() and self.shape_fit_[0] == n_rows):
             return None
-        # Coefficients grow with C only if it holds some of them back.
         growth = getattr(self, "C", 1.0) / self._fitted_C
-        if not growth < math.inf or (growth > 1 and not self.certificate_.n_bounded):
-            growth = 1.0
-        return guesses_from(self._model, self.support_, growth)
+        return guesses_from(self._model, self.support_, self.certificate_, growth)
 
     def _validate_training_data(self, X: Any, y: Any) -> tuple[Matrix, Any]:
         if self.kernel == "precomputed" and sp.issparse(X):

@@ -67,6 +67,10 @@ class Certificate:
         """The most that the true violation can be."""
         return self.violation + self.rounding
 
+    def rank(self) -> tuple[bool, float]:
+        """A key that sorts certificates from the best to the worst."""
+        return self.status != "optimal", self.bound
+
     def __str__(self) -> str:
         violation = f"{self.violation:.3g} + {self.rounding:.1g} for rounding"
         lines = {
@@ -87,10 +91,7 @@ class Certificate:
 
 def worst_of(pairs: Mapping[tuple[Any, Any], Certificate]) -> Certificate:
     """The certificate of the worst pair of classes, with all the others attached."""
-    pair, worst = max(
-        pairs.items(),
-        key=lambda item: (item[1].status != "optimal", item[1].bound),
-    )
+    pair, worst = max(pairs.items(), key=lambda item: item[1].rank())
     return replace(worst, pair=pair, pairs=pairs)
 
 

@@ -48,7 +48,9 @@ class Cache:
     many threads share it. A thread's share only decides how often rows are computed again.
     """
 
-    def __init__(self, megabytes: float) -> None:
+    def __init__(self, megabytes: float, *, revisited: bool = False) -> None:
+        """`revisited` says that many problems on the same rows will follow one another."""
+        self._fewest_stored = 8192 if revisited else 2048
         self.total = self.share = int(min(max(megabytes, _SMALLEST_CACHE), 2**30) * _MEGABYTE)
         self._widest = math.isqrt(self.total // 64) // 32 * 32
         self.local = threading.local()  # each thread's `memory`, and its latest `user`
@@ -59,7 +61,7 @@ class Cache:
 
     def stored_limit(self, gram: Gram) -> int:
         """The size of subproblem to solve from stored rows. The dearer a value, the larger."""
-        worthwhile = min(max(4096 * gram.cost, 2048), 32768)
+        worthwhile = min(max(4096 * gram.cost, self._fewest_stored), 32768)
         fitting = self.total * 0.7 / (8 * min(self._widest, 2048)) - 2 * simd.WIDEST
         return int(min(worthwhile, fitting / 1.5))
 

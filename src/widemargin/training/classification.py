@@ -71,9 +71,8 @@ def train_classifier(
         if rarer >= _FEWEST_TO_FOLD:
             evidence = max(1, min(rarer, certificate.n_support // 2))
             n_folds = min(N_FOLDS, math.ceil(N_FOLDS * _ENOUGH_HELD_OUT / evidence))
-            at_once = trainer.threads_for(pairs.sizes * n_folds) if len(pairs.sizes) == 1 else 1
             values, others = folds.held_out_values(
-                trainer, reduction, task, fold_of[task.rows], n_folds, solved, effort, at_once
+                trainer, reduction, task, fold_of[task.rows], n_folds, solved, effort
             )
             for other in others:
                 if certificate.status == "optimal" and other.status.endswith("limit"):

@@ -4,6 +4,9 @@ A held-out row stays in the problem with both bounds at zero. So every fold shar
 rows, can start from another's solution, and gets its held-out values from the gradient for free.
 """
 
+import time
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from widemargin.arrays import Floats, Indices
@@ -23,6 +26,29 @@ def deal(by_class: Indices, labels: Indices, n_folds: int, rng: np.random.Genera
     return fold_of
 
 
+def solve_paths(
+    trainer: Trainer,
+    reductions: Sequence[Reduction],
+    task: Task,
+    weightings: Sequence[Floats],
+    effort: Effort,
+    first: Solved | None = None,
+) -> Iterator[list[tuple[Solved, float]]]:
+    """For each reduction in turn, yield its solution and seconds for each weighting of the rows.
+
+    A fold starts from its own last solution, or failing that from `first` or another fold's.
+    """
+    latest: list[Solved | None] = [first] * len(weightings)
+    for reduction in reductions:
+        row: list[tuple[Solved, float]] = []
+        for fold, weights in enumerate(weightings):
+            near, started = latest[fold] or (row[-1][0] if row else None), time.perf_counter()
+            solved = trainer.solve(reduction, task._replace(weights=weights), near, effort.afresh())
+            row.append((solved, time.perf_counter() - started))
+            latest[fold] = solved
+        yield row
+
+
 def held_out_values(
     trainer: Trainer,
     reduction: Reduction,
@@ -31,17 +57,11 @@ def held_out_values(
     n_folds: int,
     whole: Solved,
     effort: Effort,
-    at_once: int,
 ) -> tuple[Floats, list[Certificate]]:
     """For each row in the first `n_folds`, its value from the function learnt without its fold."""
-    values, certificates = np.full(len(fold_of), np.nan), []
-
-    def solve_fold(fold: int) -> None:
-        held = fold_of == fold
-        without = task._replace(weights=np.where(held, 0.0, task.weights))
-        solved = trainer.solve(reduction, without, whole, effort.afresh())
-        values[held] = solved.values()[held]
-        certificates.append(solved.certificate)
-
-    trainer.team.run(solve_fold, range(n_folds), at_once)
-    return values, certificates
+    weightings = [np.where(fold_of == fold, 0.0, task.weights) for fold in range(n_folds)]
+    (row,) = solve_paths(trainer, [reduction], task, weightings, effort, whole)
+    values = np.full(len(fold_of), np.nan)
+    for fold, (solved, _) in enumerate(row):
+        np.copyto(values, solved.values(), where=fold_of == fold)
+    return values, [solved.certificate for solved, _ in row]

@@ -36,6 +36,18 @@ class Reduction(ABC):
     def read(self, solution: Solution) -> Reading:
         return Reading(1.0, solution.offsets[0], solution.certificate)
 
+    def constant(self, task: Task) -> float:
+        """The decision value everywhere if there is nothing to learn, and otherwise 0."""
+        return 0.0
+
+
+class _TwoClasses(Reduction):
+    def constant(self, task: Task) -> float:
+        """A class that a fold leaves without rows loses to one that has some."""
+        split = np.count_nonzero(task.y > 0)
+        first, second = task.weights[:split].any(), task.weights[split:].any()
+        return 0.0 if first and second else 1.0 if first else -1.0
+
 
 def _limits(task: Task, cost: float) -> Floats:
     return cost * task.weights if cost < np.inf else np.where(task.weights, cost, 0)
@@ -47,7 +59,7 @@ def _signed_bounds(task: Task, cost: float) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True)
-class Classification(Reduction):
+class Classification(_TwoClasses):
     """C-SVC: 0 ≤ yβ ≤ C · weight, and Σβ = 0."""
 
     C: float
@@ -57,7 +69,7 @@ class Classification(Reduction):
 
 
 @dataclass(frozen=True)
-class NuClassification(Reduction):
+class NuClassification(_TwoClasses):
     """ν-SVC: 0 ≤ yβ ≤ weight, and each class carries ν/2 of the total weight."""
 
     nu: float

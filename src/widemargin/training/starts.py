@@ -1,11 +1,13 @@
 """Feasible points to start from. Any gives the same optimum; a near one gives it sooner."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.arrays import Floats, Indices
 from widemargin.model import KernelModel
+from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.qp import QP, feasible
 from widemargin.solvers.solution import Solution
 
@@ -17,8 +19,16 @@ class Guess(NamedTuple):
     coefficients: Floats
 
 
-def guesses_from(model: KernelModel, support: Indices, scale: float) -> list[Guess]:
-    """A guess for each of a model's functions."""
+def _scale(growth: float, certificate: Certificate) -> float:
+    """Coefficients grow with their bounds only if those hold some of them back."""
+    return growth if 0 < growth < math.inf and (growth < 1 or certificate.n_bounded) else 1.0
+
+
+def guesses_from(
+    model: KernelModel, support: Indices, certificate: Certificate, growth: float
+) -> list[Guess]:
+    """A guess for each of a model's functions, once C is `growth` times what it was."""
+    scale = _scale(growth, certificate)
     vector, function, value = model.entries()
     order = np.argsort(function, kind="stable")
     ends = np.bincount(function, minlength=len(model.intercepts)).cumsum()[:-1]
@@ -45,7 +55,15 @@ def from_guess(qp: QP, sums: list[float], guess: Guess) -> Floats:
 
 def from_neighbour(qp: QP, sums: list[float], other: QP, solution: Solution) -> Floats:
     """Start from the solution of a problem that differs only in its bounds, sums and targets."""
-    return feasible(qp, sums, solution.beta, qp.target - solution.f[qp.row_of])
+    beta, growth = solution.beta, 1.0
+    if len(used := beta.nonzero()[0]):
+        few = used[:: 1 + len(used) // 15]  # Some may now be held out, so take the most of several.
+        with np.errstate(invalid="ignore"):
+            ratios = (qp.upper[few] - qp.lower[few]) / (other.upper[few] - other.lower[few])
+        growth = float(ratios.max())
+    return feasible(
+        qp, sums, beta * _scale(growth, solution.certificate), qp.target - solution.f[qp.row_of]
+    )
 
 
 def _scatter(qp: QP) -> Floats:

@@ -16,8 +16,8 @@ from widemargin.kernels.gram import Gram, Kernel
 from widemargin.model import KernelModel
 from widemargin.runtime.threads import Team
 from widemargin.solvers import precision
-from widemargin.solvers.certificate import Certificate
-from widemargin.solvers.effort import Cache, Effort
+from widemargin.solvers.certificate import Assessment, Certificate
+from widemargin.solvers.effort import Cache, Effort, Outcome
 from widemargin.solvers.linear import linear_kernel
 from widemargin.solvers.linear.design import Features
 from widemargin.solvers.qp import QP
@@ -57,6 +57,14 @@ class Solved(NamedTuple):
         return Function(rows, self.scale * beta, self.intercept, self.certificate, None, weights)
 
 
+def _constant(qp: QP, value: float, effort: Effort) -> Solved:
+    nothing = np.zeros(len(qp.target))
+    state = Assessment.exact(0.0, 0.0, 0.0, nothing != 0, nothing != 0)
+    certificate = effort.certificate(state, Outcome.CONVERGED, proven=True)
+    solution = Solution(nothing, nothing, np.zeros(1), 0.0, certificate, None)
+    return Solved(qp, solution, 1.0, value, certificate)
+
+
 class Fitted(NamedTuple):
     model: KernelModel
     support: Indices
@@ -75,7 +83,7 @@ class Trainer:
     progress: Progress
 
     @functools.cached_property
-    def _grams(self) -> list[Gram]:
+    def grams(self) -> list[Gram]:
         return self.kernel.grams(self.X)
 
     @functools.cached_property
@@ -88,6 +96,8 @@ class Trainer:
         """Solve a task, starting from a like problem on the same rows, a guess, or nothing."""
         qp, sums = reduction.state(task)
         checkpoint = None
+        if constant := reduction.constant(task):
+            return _constant(qp, constant, effort)
         if isinstance(near, Solved):
             checkpoint = near.solution.checkpoint
             start = starts.from_neighbour(qp, sums, near.qp, near.solution)
@@ -97,10 +107,10 @@ class Trainer:
             start = starts.cold(qp, sums)
         if self._features:
             solution = linear_kernel.solve(
-                self._features, self._grams, qp, sums, start, effort, checkpoint
+                self._features, self.grams, qp, sums, start, effort, checkpoint
             )
         else:
-            solution = precision.solve(self._grams, qp, start, effort, checkpoint)
+            solution = precision.solve(self.grams, qp, start, effort, checkpoint)
         return Solved(qp, solution, *reduction.read(solution))
 
     def model(
@@ -136,11 +146,11 @@ class Trainer:
 
     def threads_for(self, sizes: Sequence[int]) -> int:
         """How many problems of these sizes to solve at once. The cache is divided to suit."""
-        quickest = self._grams[0]
+        quickest = self.grams[0]
         mean_work = quickest.cost * sum(size**2 for size in sizes) / len(sizes)
         if len(sizes) == 1 or not quickest.threaded or mean_work < _WORTH_A_THREAD:
             return 1
-        return self.cache.divide(self._grams, max(sizes), min(len(sizes), self.team.size))
+        return self.cache.divide(self.grams, max(sizes), min(len(sizes), self.team.size))
 
     def learn_each(
         self,
