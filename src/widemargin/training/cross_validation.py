@@ -59,7 +59,7 @@ def hold_out(
         task = Pairs(y.astype(np.intp), 2, everything).task(0)
     else:
         centre = float(np.median(y))
-        task = Task(np.arange(len(y)), y - centre, everything)
+        task = Task(np.arange(len(y)), np.subtract(y, centre, dtype=float), everything)
     place = np.argsort(task.rows)
 
     def read(split: Split, solved: Solved, seconds: float) -> HeldOut:

@@ -27,21 +27,27 @@ class Progress:
                 self._bar.n = 1
             self._bar.close()
 
+    def advance(self, share: float) -> None:
+        if self._bar is not None:
+            with self._lock:
+                self._bar.update(min(share, 1 - self._bar.n))
+
     def tracker(self, share: float, tol: float) -> Callable[[float], None] | None:
         """A function that takes the violations of a problem which is `share` of the whole.
 
         Violations fall about geometrically, so the bar follows their logarithm.
         """
-        if (bar := self._bar) is None:
+        if self._bar is None:
             return None
         first, shown = 0.0, 0.0
 
         def report(violation: float) -> None:
             nonlocal first, shown
+            if not violation < math.inf:
+                return
             first = max(first, violation)
             done = math.log(first / violation) / math.log(first / tol) if violation > tol else 1.0
             gained, shown = max(0.0, done - shown), max(shown, done)
-            with self._lock:
-                bar.update(min(share * gained, 1 - bar.n))
+            self.advance(share * gained)
 
         return report
