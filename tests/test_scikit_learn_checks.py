@@ -3,7 +3,18 @@
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from widemargin import SVC, SVR, GradientDescentSVC, LinearSVC, LinearSVR, NuSVC, NuSVR, OneClassSVM
+from widemargin import (
+    SVC,
+    SVCCV,
+    SVR,
+    SVRCV,
+    GradientDescentSVC,
+    LinearSVC,
+    LinearSVR,
+    NuSVC,
+    NuSVR,
+    OneClassSVM,
+)
 
 
 def expected_failures(estimator):
@@ -34,6 +45,8 @@ def expected_failures(estimator):
         LinearSVC(penalty="l1"),
         LinearSVC(multi_class="crammer_singer"),
         LinearSVR(),
+        SVCCV(Cs=[1, 10], gammas=[0.1], cv=2),
+        SVRCV(Cs=[1, 10], gammas=[0.1], epsilons=[0.1], cv=2),
         GradientDescentSVC(n_steps=1000),
     ],
     expected_failed_checks=expected_failures,

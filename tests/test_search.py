@@ -71,7 +71,7 @@ def test_regression_gives_scikit_learns_results(scoring):
         {"cv": ShuffleSplit(3, train_size=0.4, test_size=0.3, random_state=0)},
         {"cv": TimeSeriesSplit(3), "class_weight": "balanced"},
         {"cv": GroupKFold(3), "class_weight": {0: 4}},
-        {"kernel": "poly", "coef0": 1, "degree": 2},
+        {"cv": KFold(3), "kernel": "poly", "coef0": 1, "degree": 2},
     ],
     ids=["shuffle", "time", "groups", "poly"],
 )
@@ -83,9 +83,7 @@ def test_splitters_groups_and_weights(classes, options):
     grid = {"C": [0.3, 3], "gamma": ["scale", 0.1]}
     ours, theirs = searches(SVCCV, grid, SVC, **options)
     ours.fit(sp.csr_array(X), y, **extra)
-    for split, (train, test) in enumerate(
-        theirs.cv.split(X, y, extra.get("groups")) if theirs.cv else ()
-    ):
+    for split, (train, test) in enumerate(theirs.cv.split(X, y, extra.get("groups"))):
         weights = extra["sample_weight"]
         for place, parameters in enumerate(ours.cv_results_["params"]):
             model = theirs.estimator.set_params(**parameters).fit(
@@ -162,7 +160,7 @@ def test_threads_change_nothing_and_the_cache_is_a_bound(classes):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert_array_equal(alone, together)
-    assert peak < (16 + 16 + 6) * 2**20  # The search's cache, and the last fit's.
+    assert peak < (16 + 6) * 2**20
 
 
 def test_out_of_time_it_settles_for_what_it_has(monkeypatch):

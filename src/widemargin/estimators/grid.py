@@ -34,13 +34,11 @@ class Grid:
     splits: list[Split]
     scorer: Scorer
     deadline: float
+    cache: Cache
     team: Team
     progress: Progress
     scores: dict[Candidate, list[Score]] = field(default_factory=dict)
     ran_out: bool = False
-
-    def __post_init__(self) -> None:
-        self._cache = Cache(self.template.cache_size, revisited=True)
 
     def evaluate(self, candidates: list[Candidate], share: float) -> dict[Candidate, float]:
         """The mean score of each candidate that there is time for."""
@@ -75,7 +73,7 @@ class Grid:
         model = copy.copy(self.template)
         model.gamma = 1.0 if gamma is None else gamma
         kernel, limits = model._make_kernel(self.X, weights), (sys.maxsize, self.deadline)
-        return Trainer(self.X, kernel, model.tol, *limits, self._cache, self.team, self.progress)
+        return Trainer(self.X, kernel, model.tol, *limits, self.cache, self.team, self.progress)
 
     def _evaluate_paths(
         self, gamma: Any, candidates: Sequence[Candidate], done: Callable[[float], None]

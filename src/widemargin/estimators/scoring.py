@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import check_scoring
+from sklearn.metrics import get_scorer
 
 from widemargin.arrays import Floats, Indices, Matrix
 from widemargin.kernels.given import take_rows
@@ -65,11 +65,11 @@ class Scorer:
     ) -> None:
         self._classes, self._lock = classes, threading.Lock()
         self._is_accuracy = classes is not None and scoring in (None, "accuracy")
-        self._scorer = check_scoring(_RegressorAnswers(), scoring)
+        self._scorer = get_scorer(scoring or ("r2" if classes is None else "accuracy"))
         parameters = inspect.signature(
             getattr(self._scorer, "_score_func", self._scorer)
         ).parameters
-        weighted = weights is not None and (scoring is None or "sample_weight" in parameters)
+        weighted = weights is not None and "sample_weight" in parameters
         self._X, self._y, self._tests = X, y, tests
         self._weights = weights if weighted else None
 

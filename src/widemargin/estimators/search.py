@@ -17,6 +17,7 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, check_cv
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.arrays import Floats, Indices, Matrix
@@ -31,6 +32,7 @@ from widemargin.kernels.formulas import FORMULAS
 from widemargin.kernels.given import count_rows
 from widemargin.runtime.threads import Team
 from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.effort import Cache
 from widemargin.solvers.solution import ScaleError
 from widemargin.training.cross_validation import Split
 from widemargin.training.gamma import scale_gamma
@@ -110,20 +112,24 @@ class SearchEstimator(BaseEstimator, metaclass=ABCMeta):
             splits = self._splits(rows, labels, groups, classes, targets, weights)
             given = None if sample_weight is None else weights
             scorer = Scorer(self.scoring, rows, labels, given, classes, [it.test for it in splits])
-            axes = self._axes(rows, targets, weights)
+            try:
+                axes = self._axes(rows, targets, weights)
+            except ScaleError as error:
+                raise ValueError(f"{error}{template._scale_advice(rows)}") from None
             progress = Progress(type(self).__name__, visible=bool(self.verbose))
             with progress, Team(self.n_jobs) as team:
                 data = rows, targets, 0 if classes is None else len(classes), weights, splits
-                grid = Grid(
-                    template, *data, scorer, started + _SEARCH_SHARE * limit, team, progress
-                )
+                deadline = started + _SEARCH_SHARE * limit
+                cache = Cache(template.cache_size, revisited=True)
+                grid = Grid(template, *data, scorer, deadline, cache, team, progress)
                 candidates = explore(axes, grid.evaluate)
+            cache.release()
             self._publish(grid, candidates)
             left = max(started + limit - time.perf_counter(), (1 - _SEARCH_SHARE) * limit)
             model = self._model(**self.best_params_, max_time=self.max_time and left)
             self.best_estimator_ = model.fit(X, labels, sample_weight).set_params(max_time=None)
             for name in "classes_", "n_features_in_", "feature_names_in_", "certificate_":
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
                 if hasattr(model, name):
                     setattr(self, name, getattr(model, name))
         _warn_of_gaps(grid)
@@ -135,7 +141,8 @@ class SearchEstimator(BaseEstimator, metaclass=ABCMeta):
         cv = self.cv
         if groups is not None and (cv is None or isinstance(cv, Integral)):
             cv = (StratifiedGroupKFold if is_classifier(self) else GroupKFold)(cv or 5)
-        splits, everything = [], np.arange(len(y))
+        splits: list[Split] = []
+        everything = np.arange(len(y))
         for train, test in check_cv(cv, y, classifier=is_classifier(self)).split(X, y, groups):
             own = weights * np.bincount(everything[train], minlength=len(y))
             if not (own.any() and weights[test].any()):
@@ -231,14 +238,18 @@ class _ScoredAsSearched:
 
 
 def _default_gamma(kernel: str, X: Matrix, weights: Floats) -> float:
-    """`gamma="scale"`, without the variance that only the columns' different means add."""
-    try:
-        if kernel in ("rbf", "laplacian") and not sp.issparse(X):
-            rows = weights.nonzero()[0][:: 1 + len(weights) // 10_000]
-            X, weights = X[rows] - np.average(X[rows], axis=0, weights=weights[rows]), weights[rows]
-        return scale_gamma(kernel, X, weights)
-    except ScaleError as error:
-        raise ValueError(f"{error} Scale the features.") from None
+    """`gamma="scale"`, but distances owe nothing to the columns having different means."""
+    gamma = scale_gamma(kernel, X, weights)
+    if kernel not in ("rbf", "laplacian"):
+        return gamma
+    rows = weights.nonzero()[0][:: 1 + len(weights) // 10_000]
+    X, weights = X[rows].astype(float), weights[rows]
+    if sp.issparse(X):
+        variances = mean_variance_axis(X, axis=0, weights=weights)[1]
+    else:
+        variances = np.average((X - np.average(X, 0, weights)) ** 2, 0, weights)
+    unit = variances.sum() if kernel == "rbf" else math.sqrt(variances.sum() * X.shape[1])
+    return float(1 / unit) if unit * gamma > 1e-24 else gamma
 
 
 def _warn_of_gaps(grid: Grid) -> None:
@@ -250,7 +261,7 @@ def _warn_of_gaps(grid: Grid) -> None:
     if short := sum(it.status != "optimal" for it in certificates):
         warnings.warn(
             f"{short} of {len(scores)} fits could not be proven optimal; the worst violation is "
-            f"{max(certificates, key=Certificate.rank).bound:.3g}. Scale the features, or lower Cs.",
+            f"{max(certificates, key=Certificate.rank).bound:.3g}. Scale X, or lower Cs.",
             ConvergenceWarning,
             stacklevel=3,
         )

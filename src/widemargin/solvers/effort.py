@@ -78,6 +78,9 @@ class Cache:
         self.share = self.total // count
         return count
 
+    def release(self) -> None:
+        self.local = threading.local()
+
     def buffer(self, n_bytes: int) -> Values:
         """This thread's memory, reused because the first touch of fresh memory is slow."""
         self.local.user = None

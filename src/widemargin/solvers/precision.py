@@ -199,7 +199,21 @@ class _Run:
             f[rough] = self.effort.product(exact, qp.rows[rough], *qp.by_row(self.point.beta))
         return f
 
+    def _sweep_up_dust(self, gram: Gram) -> None:
+        """Put on its bound any variable that only rounding keeps off: it would pin the offset."""
+        qp, beta = self.qp, self.point.beta
+        bounds = np.where(qp.upper - beta < beta - qp.lower, qp.upper, qp.lower)
+        gaps = np.abs(bounds - beta)
+        dust = ((gaps > 0) & (gaps < 1e-12 * np.abs(beta).max())).nonzero()[0]
+        if len(dust):
+            errors = gram.rounding(qp.rows, qp.rows[qp.row_of[dust]], gaps[dust])[0]
+            if errors.max() < 1e-3 * self.goal * gram.roundoff:  # That is, f hardly changes.
+                beta[dust] = bounds[dust]
+                self._assess()
+
     def solution(self, grams: list[Gram]) -> Solution:
+        if self.finest and 0 < self.state.n_support - self.state.n_bounded <= 4:
+            self._sweep_up_dust(self.finest)
         state, effort = self.state, self.effort
         if self.outcome.is_limit and state.bound > self.tol and not self.qp.is_unbounded():
             self.offsets = best_offsets(self.qp, self.point)
