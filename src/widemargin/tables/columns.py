@@ -1,6 +1,7 @@
 """Deciding what each column is: numbers, categories, or of no use to a model."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -17,6 +18,7 @@ NUMBERS, CATEGORIES, LEFT_OUT = "numbers", "categories", "left out"
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^(index|row|unnamed: \d+|__index_level_\d+__)$)|[a-z]I[dD]$"
 )
+_SERIAL_NAME = re.compile(r"(?i)(^|[\W_])(no|nr|num|number|code|key|phone|#)\.?$")
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|\pL{3,9})[-/. ](\d\d|\d{4}))([ T].*)?$"
 _WITH_UNIT = r"^[-+]?[0-9][0-9.,]* ?[\pL°][\pL/²³]*$"
 _FEW = 10  # distinct values
@@ -46,10 +48,15 @@ class Layout:
         )
 
 
+def as_frame(table: Any) -> pd.DataFrame:
+    if isinstance(table, pd.DataFrame):
+        return table
+    return table.to_pandas() if hasattr(table, "to_pandas") else pd.DataFrame(table)
+
+
 def named(table: Any, layout: Layout | None = None) -> pd.DataFrame:
     """A data frame or an array as a pandas frame whose columns have texts for names."""
-    if not isinstance(table, pd.DataFrame):
-        table = table.to_pandas() if hasattr(table, "to_pandas") else pd.DataFrame(table)
+    table = as_frame(table)
     names = [str(name).strip() for name in table.columns]
     if lacks_header(table):
         names = layout.by_position(len(names)) if layout else positions(len(names))
@@ -75,14 +82,18 @@ def find(names: Collection[str], wanted: str) -> str:
     alike = [name for name in names if folded(name) == folded(wanted)]
     if len(alike) == 1:
         return alike[0]
-    listed = ", ".join(map(repr, list(names)[:12])) + (", ..." if len(names) > 12 else "")
     close = get_close_matches(wanted, names, 1, 0.7)
-    hint = f"did you mean {close[0]!r}?" if close else f"the columns are {listed}"
+    hint = f"did you mean {close[0]!r}?" if close else listed(names)
     raise TableError(f"there is no column {wanted!r}; {hint}")
 
 
+def listed(names: Collection[str]) -> str:
+    shown = ", ".join(repr(name[:40]) for name in list(names)[:20])
+    return f"the columns are {shown}{', ...' if len(names) > 20 else ''}"
+
+
 def folded(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def select(names: Sequence[str], wanted: Sequence[str]) -> list[str]:
@@ -98,6 +109,12 @@ def select(names: Sequence[str], wanted: Sequence[str]) -> list[str]:
             else:
                 raise TableError(f"there is no column {part}: they run from 1 to {len(names)}")
     return chosen
+
+
+def select_one(names: Sequence[str], wanted: str) -> str:
+    if len(chosen := select(names, [wanted])) > 1:
+        raise TableError(f"{wanted!r} must be one column, but is {len(chosen)}")
+    return chosen[0]
 
 
 def decide(column: pd.Series, missing: Collection[str]) -> Decision:
@@ -146,6 +163,7 @@ def _decide_on_numbers(name: str, values: Floats) -> Decision:
         return Decision(LEFT_OUT, "constant")
     if (values == values.round()).all():
         counts_rows = n_distinct == len(values) >= 2 * _FEW and high - low < 1.2 * len(values)
+        counts_rows |= n_distinct == len(values) >= 2 * _FEW and bool(_SERIAL_NAME.search(name))
         are_years = low >= 1700 and high <= 2100
         if (counts_rows and not are_years) or (
             _ID_NAME.search(name) and 2 * n_distinct > len(values)

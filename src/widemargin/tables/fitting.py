@@ -3,14 +3,20 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 
 from widemargin.arrays import Indices, Values
 from widemargin.estimators.classifiers import SVC
 from widemargin.estimators.regressors import SVR
+from widemargin.estimators.search import SVCCV, SVRCV
+from widemargin.tables import scoring
 from widemargin.tables.model import TableModel
 from widemargin.tables.preparation import deviation
 from widemargin.tables.targets import CLASSIFICATION
+
+_SEARCH_FOLDS = 5
+_SEARCHED = "C", "gamma", "epsilon"
 
 
 @dataclass(frozen=True)
@@ -21,25 +27,43 @@ class Recipe:
     task: str
     parameters: dict[str, Any]  # for the SVM; a regression's are for a target of deviation 1
     class_weight: Any
-    tune: bool
     seed: int
+    tune: bool
+    tuned_for: str | None
+
+    def __post_init__(self) -> None:
+        kind = SVC if self.task == CLASSIFICATION else SVR
+        if unknown := set(self.parameters) - set(kind().get_params()):
+            raise ValueError(
+                f"{unknown.pop()} is not a parameter of {self.task} by {kind.__name__}"
+            )
 
     def fit(self, X: Any, y: Values, groups: Indices | None, *, probability: bool) -> TableModel:
         preparation = clone(self.preparation)
-        features = preparation.fit_transform(X)
-        svm = self._svm(y, probability).fit(features, y)
-        return TableModel([("preparation", preparation), ("svm", svm)])
+        features, parameters = preparation.fit_transform(X), self._parameters(y, probability)
+        if not self.tune:
+            svm = (SVC if self.task == CLASSIFICATION else SVR)(**parameters).fit(features, y)
+            return TableModel([("preparation", preparation), ("svm", svm)])
+        for name in _SEARCHED:  # One that the user gave is the only candidate.
+            if (value := parameters.pop(name, None)) is not None and name in self.parameters:
+                parameters[f"{name}s"] = [value]
+        fold_of = scoring.deal(y, self.task, groups, _SEARCH_FOLDS, self.seed)
+        splits = [
+            (np.flatnonzero(fold_of != it), np.flatnonzero(fold_of == it))
+            for it in np.unique(fold_of)
+        ]
+        kind = SVCCV if self.task == CLASSIFICATION else SVRCV
+        search = kind(cv=splits, scoring=self.tuned_for, **parameters).fit(features, y)
+        model = TableModel([("preparation", preparation), ("svm", search.best_estimator_)])
+        model.search_ = search
+        return model
 
-    def _svm(self, y: Values, probability: bool) -> Any:
+    def _parameters(self, y: Values, probability: bool) -> dict[str, Any]:
         if self.task == CLASSIFICATION:
-            return SVC(
-                class_weight=self.class_weight,
-                probability=probability,
-                random_state=self.seed,
-                **self.parameters,
-            )
+            ours = {"class_weight": self.class_weight, "probability": probability}
+            return {"random_state": self.seed, **ours, **self.parameters}
         # Multiplying these by the unit gives the model of y / unit, multiplied back by the unit.
+        # The solver tightens tol by itself for a target that varies by less than 1.
         svm, unit = SVR(**self.parameters), deviation(y)
-        return svm.set_params(
-            C=svm.C * unit, epsilon=svm.epsilon * unit, tol=svm.tol * max(unit, 1)
-        )
+        scaled = {"C": svm.C * unit, "epsilon": svm.epsilon * unit, "tol": svm.tol * max(unit, 1)}
+        return self.parameters | scaled

@@ -106,6 +106,8 @@ def train(
     """
     if task not in (None, CLASSIFICATION, REGRESSION):
         raise ValueError(f"task must be {CLASSIFICATION!r} or {REGRESSION!r}; got {task!r}.")
+    if not 0 <= seed < 2**32:
+        raise ValueError(f"seed must be from 0 to {2**32 - 1}; got {seed}.")
     if folds is not None and (folds < 0 or test is not None):
         raise ValueError("folds must be 0 or more, and cannot be combined with test rows.")
     missing = (missing,) if isinstance(missing, str) else tuple(missing)
@@ -118,12 +120,15 @@ def train(
         table = _dense_table(data, target, group, overrides, missing, scale)
 
     task, reason = (task, "as asked") if task else targets.choose_task(table.target, missing)
-    known, y = targets.read_target(table.target, task, missing)
+    known, y = targets.read_target(
+        table.target if task == REGRESSION else table.labels, task, missing
+    )
     _check_target(y, task, str(table.target.name))
     X = take_rows(table.X, np.flatnonzero(known))
     groups = None if table.groups is None else _group_codes(table.groups[known], missing)
     weights = _class_weights(class_weight, y, task)
-    recipe = Recipe(table.preparation, task, svm_parameters, weights, tune, seed)
+    scoring_name = "balanced_accuracy" if task == CLASSIFICATION and _has_rare_class(y) else None
+    recipe = Recipe(table.preparation, task, svm_parameters, weights, seed, tune, scoring_name)
 
     if folds is None:
         most = _MOST_ROWS_TO_FOLD_A_SEARCH if tune else _MOST_ROWS_TO_FOLD
@@ -172,7 +177,7 @@ def _labelled(data: Any, preparation: Any, task: str, classes: Values | None) ->
     else:
         X, missing = columns.named(data, preparation.layout), preparation.missing
         name = columns.find(X.columns, preparation.layout.target)
-        column = Notation().rewrite(X[[name]])[name]
+        column = X[name] if task == CLASSIFICATION else Notation().rewrite(X[[name]])[name]
     known, y = targets.read_target(column, task, missing, classes)
     return Labelled(take_rows(X, np.flatnonzero(known)), y, known)
 
@@ -190,7 +195,8 @@ def _test_rows(test: Any, preparation: Any, task: str, y: Values) -> Labelled:
 
 class _Table(NamedTuple):
     X: Any
-    target: pd.Series
+    target: pd.Series  # with its numbers in plain notation
+    labels: pd.Series  # as written
     groups: pd.Series | None
     decisions: dict[str, Decision]
     preparation: Any
@@ -201,8 +207,8 @@ def _sparse_table(X: Any, y: Any, scale: bool) -> _Table:
         raise ValueError(f"For a sparse matrix, target must hold {X.shape[0]} values, one a row.")
     if not X.data.any():
         raise TableError("every feature is zero")
-    preparation = SparsePreparation(scale=scale)
-    return _Table(sp.csr_array(X), pd.Series(y, name="label"), None, {}, preparation)
+    labels = pd.Series(y, name="label")
+    return _Table(sp.csr_array(X), labels, labels, None, {}, SparsePreparation(scale=scale))
 
 
 def _dense_table(
@@ -217,20 +223,21 @@ def _dense_table(
         raise TypeError(f"data must be a data frame or a sparse matrix, not {type(data).__name__}.")
     if np.ndim(target):
         raise TypeError("target must be the name of one of the data frame's columns.")
-    frame = columns.named(data)
+    data = columns.as_frame(data)
+    frame, has_header = columns.named(data), not columns.lacks_header(data)
     names = list(frame.columns)
-    has_header = not columns.lacks_header(pd.DataFrame(columns=getattr(data, "columns", names)))
-    has_header &= not isinstance(data, np.ndarray)
+
+    def as_text(name: Any) -> str:
+        # Whole numbers are pandas' labels, which count from 0 where there is no header.
+        return str(name if has_header or isinstance(name, str) else name + 1)
 
     def chosen(wanted: Any) -> list[str]:
-        items = [wanted] if np.isscalar(wanted) else wanted
-        # Whole numbers are pandas' labels, which count from 0 where there is no header.
-        texts = [str(it if has_header or isinstance(it, str) else it + 1) for it in items]
-        return columns.select(names, texts)
+        return columns.select(
+            names, list(map(as_text, [wanted] if np.isscalar(wanted) else wanted))
+        )
 
-    if len(roles := chosen(target)) != 1:
-        raise TableError(f"the target must be one column, but {target!r} is {len(roles)}")
-    target, group = roles[0], None if group is None else chosen(group)[0]
+    target = columns.select_one(names, as_text(target))
+    group = None if group is None else columns.select_one(names, as_text(group))
     features, drop, numeric, categorical = (set(chosen(wanted)) for wanted in overrides)
     decisions = dict.fromkeys(
         set(names) - features if features else (), Decision(LEFT_OUT, "as asked")
@@ -240,7 +247,7 @@ def _dense_table(
     decisions |= dict.fromkeys(drop, Decision(LEFT_OUT, "as asked"))
     decisions |= {group: Decision(LEFT_OUT, "the groups")} if group else {}
     unused = [name for name, it in decisions.items() if it.kind == LEFT_OUT and name != target]
-    plain = Notation().rewrite(frame.drop(columns=unused))
+    plain = Notation().rewrite(frame, unused=unused)
     decisions = {
         name: decisions.get(name) or columns.decide(plain[name], missing)
         for name in names
@@ -254,7 +261,9 @@ def _dense_table(
     layout = columns.Layout(tuple(names), target, has_header)
     preparation = Preparation(kinds, layout, missing, scale)
     groups = frame[group] if group else None
-    return _Table(preparation.take(plain), plain[target], groups, decisions, preparation)
+    return _Table(
+        preparation.take(plain), plain[target], frame[target], groups, decisions, preparation
+    )
 
 
 def _check_target(y: Values, task: str, name: str) -> None:
@@ -276,12 +285,17 @@ def _group_codes(column: pd.Series, missing: Collection[str]) -> Indices:
     return levels.codes
 
 
+def _has_rare_class(y: Values) -> bool:
+    counts = np.unique(y, return_counts=True)[1]
+    return bool(counts.min() < _RARE * counts.max())
+
+
 def _class_weights(wanted: Any, y: Values, task: str) -> Any:
     if task == REGRESSION:
         if wanted not in ("auto", None):
             raise TableError("class weights are for classification, but the task is regression")
         return None
-    classes, counts = np.unique(y, return_counts=True)
+    classes = np.unique(y)
     if isinstance(wanted, Mapping):
         _, labels = targets.read_target(pd.Series(list(wanted)), task, (), classes)
         if unknown := set(labels.tolist()) - set(classes.tolist()):
@@ -289,7 +303,7 @@ def _class_weights(wanted: Any, y: Values, task: str) -> Any:
         given = dict(zip(labels.tolist(), wanted.values(), strict=True))
         return dict.fromkeys(classes.tolist(), 1.0) | given
     if wanted == "auto":
-        return "balanced" if counts.min() < _RARE * counts.max() else None
+        return "balanced" if _has_rare_class(y) else None
     return wanted
 
 
@@ -297,11 +311,7 @@ def _held_out(y: Values, task: str, groups: Indices | None, folds: int, seed: in
     """For each split, which rows it holds out."""
     if not folds:
         return []
-    if task == CLASSIFICATION:
-        strata = np.unique(y, return_inverse=True)[1]
-    else:
-        strata = np.searchsorted(np.quantile(y, np.arange(1, 10) / 10), y)
-    fold_of = scoring.deal(strata, groups, _N_FOLDS if folds == 1 else min(folds, len(y)), seed)
+    fold_of = scoring.deal(y, task, groups, _N_FOLDS if folds == 1 else min(folds, len(y)), seed)
     return [fold_of == fold for fold in np.unique(fold_of)[:folds]]
 
 

@@ -1,12 +1,12 @@
 """Numbers as people write them, such as 1.234,5 or $1,200 or 12%, rewritten in plain notation."""
 
 import re
+from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from widemargin.tables.cells import PLAIN_NUMBER, cell_error, matches, texts
 
@@ -35,37 +35,42 @@ class Notation:
         self._given, self._delimiter = decimal, delimiter
         self._marks: dict[Any, set[str]] = {}
 
-    def rewrite(self, frame: pd.DataFrame) -> pd.DataFrame:
-        candidates = {}
+    def rewrite(
+        self, frame: pd.DataFrame, target: str | None = None, unused: Collection[str] = ()
+    ) -> pd.DataFrame:
+        """The target may hold labels, which stay as written, unless it has decimal marks."""
+        found = {}
         for name, dtype in frame.dtypes.items():
-            if dtype.kind not in "OU":
+            if dtype.kind not in "OU" or name in unused:
                 continue
             array = texts(frame[name])
+            if not (n_with_digits := matches(array, "[0-9]").sum()):
+                continue
             fits = {mark: matches(array, pattern) for mark, pattern in _PATTERNS.items()}
-            if 2 * (fits["."] | fits[","]).sum() > matches(array, "[0-9]").sum():
-                candidates[name] = array, fits
+            if is_numeric := 2 * (fits["."] | fits[","]).sum() > n_with_digits:
                 seen = self._marks.setdefault(name, set())
                 seen.update(a for a, b in (".,", ",.") if (fits[a] & ~fits[b]).any())
+            if name != target or (is_numeric and matches(array, "[.,]").any()):
+                found[name] = array, fits
         frame = frame.copy(deep=False)
-        for name, (array, fits) in candidates.items():
+        for name, (array, fits) in found.items():
             if (column := self._rewrite_column(frame[name], array, fits)) is not None:
                 frame[name] = column
         return frame
 
     def _rewrite_column(self, column: pd.Series, array: Any, fits: dict[str, Any]) -> Any:
         has_comma = fits[","] & ~fits["."]
-        if (doubtful := fits["."] & fits[","] & matches(array, "[.,]")).any():
-            has_comma |= doubtful & (self._mark_for(column, doubtful) == ",")
         unusual = has_comma | (fits["."] & ~matches(array, PLAIN_NUMBER))
+        if (doubtful := fits["."] & fits[","] & matches(array, "[.,]")).any():
+            if column.name not in self._marks:  # It is mostly words.
+                unusual &= ~doubtful
+            elif self._mark_for(column, doubtful) == ",":
+                has_comma, unusual = has_comma | doubtful, unusual | doubtful
         if not unusual.any():
             return None
         cells = array.to_numpy(zero_copy_only=False)
-        cells[unusual] = [
-            _plain(text, "," if comma else ".")
-            for text, comma in zip(
-                pc.filter(array, unusual).to_pylist(), has_comma[unusual], strict=True
-            )
-        ]
+        marks = np.where(has_comma[unusual], ",", ".").tolist()
+        cells[unusual] = list(map(_plain, cells[unusual], marks))
         return pd.Series(cells, column.index, "string[pyarrow]")
 
     def _mark_for(self, column: pd.Series, doubtful: np.ndarray) -> str:

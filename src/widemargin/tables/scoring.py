@@ -26,9 +26,13 @@ def trivial_prediction(y: Values, task: str) -> Any:
     return float(y.mean())
 
 
-def deal(strata: Values, groups: Indices | None, n_folds: int, seed: int) -> Indices:
-    """A fold for each row. Folds get like shares of each stratum, and a group stays together."""
+def deal(y: Values, task: str, groups: Indices | None, n_folds: int, seed: int) -> Indices:
+    """A fold for each row. Folds get like shares of each class or decile; a group stays together."""
     rng = np.random.default_rng(seed)
+    if task == CLASSIFICATION:
+        strata = np.unique(y, return_inverse=True)[1]
+    else:
+        strata = np.searchsorted(np.quantile(y, np.arange(1, 10) / 10), y)
     if groups is None:
         order = rng.permutation(len(strata))
         order = order[np.argsort(strata[order], kind="stable")]

@@ -1,0 +1,57 @@
+"""`widemargin evaluate`."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from widemargin.cli import inputs, printing
+from widemargin.formats.libsvm_data import shifted
+from widemargin.kernels.given import take_rows
+from widemargin.runtime.files import check_outputs
+from widemargin.tables import reading, scoring, targets
+from widemargin.tables.cells import TableError
+from widemargin.tables.predicting import Predictor
+
+
+def run(settings: Namespace) -> None:
+    check_outputs([settings.report], [settings.model, settings.data])
+    saved = inputs.SavedModel(settings.model)
+    predictor = Predictor(saved.svm, False, settings.threshold, settings.positive)
+    labels, predictions, kept = [], [], []
+    with reading.naming(settings.data):
+        for part in saved.read(settings, settings.target or ""):
+            labels.append(part.target)
+            predictions.append(predictor.columns(part.features)[0].to_numpy())
+            kept += [part.X] if settings.report else []
+        known, y = targets.read_target(
+            pd.concat(labels), saved.task, saved.missing, predictor.classes
+        )
+        if not len(y):
+            raise TableError("no row has a target")
+    baseline = saved.summary.get("baseline", scoring.trivial_prediction(y, saved.task))
+    trial = scoring.Trial(y, np.concatenate(predictions)[known], baseline)
+    if settings.report:
+        from widemargin.views.report import report
+
+        X = take_rows(_joined(kept), np.flatnonzero(known))
+        report(saved.model, X, y, settings.report, test=(X, y))
+    summary = {
+        "task": saved.task,
+        "rows": len(y),
+        "rows_without_target": len(known) - len(y),
+        "baseline": baseline,
+        "scores": {"method": settings.data, **scoring.score([trial], saved.task)},
+        "warnings": saved.warnings,
+        "report": settings.report,
+    }
+    printing.show(summary | predictor.rule(), settings.json)
+
+
+def _joined(parts: list[Any]) -> Any:
+    if sp.issparse(parts[0]):
+        width = max(X.shape[1] for X in parts)
+        return sp.vstack([shifted(X, 0, width) for X in parts], "csr")
+    return pd.concat(parts) if isinstance(parts[0], pd.DataFrame) else np.concatenate(parts)

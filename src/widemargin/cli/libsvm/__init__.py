@@ -1,0 +1,1 @@
+"""LIBSVM's three programs. They import neither scikit-learn nor Matplotlib."""

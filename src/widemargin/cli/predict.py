@@ -1,0 +1,44 @@
+"""`widemargin predict`."""
+
+import contextlib
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from widemargin.cli import inputs, printing
+from widemargin.runtime.files import check_outputs, replacing
+from widemargin.tables import columns, reading
+from widemargin.tables.predicting import Predictor, write_columns
+
+_OTHER_FORMATS = ".xlsx", ".xls", ".ods", ".parquet", ".pq", ".json", ".gz", ".bz2", ".xz", ".zip"
+
+
+def run(settings: Namespace) -> None:
+    suffix = Path(settings.output or "").suffix.lower()
+    if suffix in _OTHER_FORMATS:
+        raise ValueError(f"predictions are written as .csv or .tsv, not as {suffix}")
+    if settings.json and not settings.output:
+        raise ValueError("--json needs -o, since both would go to standard output")
+    check_outputs([settings.output], [settings.model, settings.data])
+    saved, n_rows = inputs.SavedModel(settings.model), 0
+    predictor = Predictor(saved.svm, settings.probabilities, settings.threshold, settings.positive)
+    with reading.naming(settings.data), _opened(settings.output) as file:
+        for part in saved.read(settings):
+            carried = columns.select(list(part.written.columns), settings.id)
+            table = [part.written[name] for name in carried] + predictor.columns(part.features)
+            write_columns(file, table, "\t" if suffix == ".tsv" else ",", first=not n_rows)
+            n_rows += len(part.written)
+    if settings.output:
+        summary = {"rows": n_rows, "output": settings.output, "warnings": saved.warnings}
+        printing.show(summary | predictor.rule(), settings.json)
+
+
+@contextlib.contextmanager
+def _opened(path: str | None) -> Iterator[TextIO]:
+    if path is None:
+        yield sys.stdout
+        return
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        yield file

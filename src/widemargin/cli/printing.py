@@ -1,0 +1,153 @@
+"""Summaries as text for a person, or as JSON for a script."""
+
+import json
+import math
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from widemargin.tables.columns import CATEGORIES, LEFT_OUT, NUMBERS
+
+_METRICS = {"balanced_accuracy": "balanced accuracy", "r2": "R²", "rmse": "RMSE", "mae": "MAE"}
+_MOST_NAMES, _MARGIN = 30, 12
+
+
+def describe_model(model: Any) -> dict[str, Any]:
+    """What `train` decided, if it made the model, and the SVM's own facts."""
+    svm = getattr(model, "svm", model)
+    svm = getattr(svm, "best_estimator_", svm)
+    facts = {"kind": type(svm).__name__, "features": svm.n_features_in_}
+    parameters = svm.get_params()
+    if kernel := getattr(getattr(svm, "_model", None), "kernel", None):
+        unused = {"linear": ("gamma", "degree", "coef0"), "poly": (), "sigmoid": ("degree",)}
+        parameters |= vars(kernel)
+        for name in unused.get(svm.kernel, ("degree", "coef0") + ("gamma",) * (not vars(kernel))):
+            del parameters[name]
+        facts["support_vectors"] = len(svm.support_)
+    shown = "kernel", "C", "nu", "gamma", "degree", "coef0", "epsilon", "penalty", "loss"
+    facts["parameters"] = {name: parameters[name] for name in shown if name in parameters}
+    if hasattr(svm, "classes_"):
+        facts |= {"classes": svm.classes_, "probabilities": hasattr(svm, "predict_proba")}
+    if hasattr(svm, "certificate_"):
+        facts["status"] = svm.certificate_.status
+    return {**getattr(model, "summary_", {}), "svm": facts}
+
+
+def show(summary: dict[str, Any], as_json: bool) -> None:
+    summary = _plain(summary)
+    print(json.dumps(summary, indent=2) if as_json else "\n".join(_lines(summary)))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+    return str(value) if str(value).isprintable() else repr(value)
+
+
+def _listed(names: list[Any]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(map(_text, names[:_MOST_NAMES])) + more
+
+
+def _entry(title: str, text: str) -> str:
+    indents = {"initial_indent": title.ljust(_MARGIN), "subsequent_indent": " " * _MARGIN}
+    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
+
+
+def _lines(it: dict[str, Any]) -> Iterator[str]:
+    if "read_as" in it:
+        yield _entry("Read", ", ".join(it["read_as"]))
+    if "rows" in it:
+        dropped = it.get("rows_without_target")
+        yield _entry(
+            "Rows",
+            f"{it['rows']:,}"
+            + (f", after dropping {dropped:,} without a target" if dropped else ""),
+        )
+    if "task_reason" in it:
+        yield _entry("Target", f"{_text(it['target'])}: {it['task']} ({it['task_reason']})")
+        yield from _column_lines(it)
+    if "threshold" in it:
+        rule = f"{_text(it['positive'])} when its probability is at least {it['threshold']:g}"
+        yield _entry("Predicted", rule)
+    if it.get("class_weight"):
+        yield _entry("Weights", f"{it['class_weight']}, by class")
+    if svm := it.get("svm"):
+        yield from _svm_lines(svm, it.get("tuned", False))
+    if it.get("scores"):
+        yield from _score_lines(it["scores"], it.get("baseline"), it["task"])
+    if written := [it[key] for key in ("output", "report") if it.get(key)]:
+        yield "\n" + _entry("Wrote", ", ".join(written))
+    elif "output" in it:
+        yield "\nNo model was saved: add -o MODEL to keep it."
+
+
+def _column_lines(it: dict[str, Any]) -> Iterator[str]:
+    treatments = {
+        NUMBERS: "scaled; gaps take the median" if it["scaled"] else "gaps take the median",
+        CATEGORIES: "one-hot",
+        LEFT_OUT: "",
+    }
+    if not it["columns"]:
+        yield _entry("Numbers", "kept sparse" + (", and scaled" if it["scaled"] else ""))
+    for kind, treatment in treatments.items():
+        by_reason: dict[str, list[str]] = {}
+        for column in it["columns"]:
+            if column["kind"] == kind:
+                by_reason.setdefault(column["reason"], []).append(column["name"])
+        for place, (reason, names) in enumerate(by_reason.items()):
+            remark = "; ".join(filter(None, [reason, treatment]))
+            yield _entry("" if place else kind.capitalize(), f"{_listed(names)} ({remark})")
+
+
+def _svm_lines(svm: dict[str, Any], is_tuned: bool) -> Iterator[str]:
+    parameters = ", ".join(f"{name}={_text(value)}" for name, value in svm["parameters"].items())
+    yield _entry("Model", f"{svm['kind']}({parameters})" + (", tuned" if is_tuned else ""))
+    facts = [f"{svm['features']:,} features"]
+    facts += [f"{svm['support_vectors']:,} support vectors"] if "support_vectors" in svm else []
+    yield _entry("", ", ".join(facts + ([svm["status"]] if "status" in svm else [])))
+    if "classes" in svm:
+        remark = " (with probabilities)" if svm["probabilities"] else ""
+        yield _entry("Classes", _listed(svm["classes"]) + remark)
+
+
+def _score_lines(scores: dict[str, Any], baseline: Any, task: str) -> Iterator[str]:
+    yield f"\nScores on {scores['rows']:,} rows, from {scores['method']}"
+
+    def figure(value: float | None, name: str = "") -> str:
+        if value is None:
+            return "-"
+        return _text(value) if name in ("rmse", "mae") else f"{round(value, 3) + 0.0:.3f}"
+
+    trivial = f"always {_text(baseline)}" + (", the mean" if task == "regression" else "")
+    table = [["", "model", f"baseline ({trivial})"]]
+    for name, it in scores["metrics"].items():
+        spread = "" if it["spread"] is None else f" ± {figure(it['spread'], name)}"
+        cells = figure(it["value"], name) + spread, figure(it["baseline"], name)
+        table.append([_METRICS.get(name, name), *cells])
+    yield from _aligned(table)
+    if "classes" in scores:
+        yield ""
+        rows = [
+            [_text(it["label"]), f"{it['rows']:,}", figure(it["recall"]), figure(it["precision"])]
+            for it in scores["classes"]
+        ]
+        yield from _aligned([["class", "rows", "recall", "precision"], *rows])
+
+
+def _aligned(table: list[list[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        yield ("  " + "   ".join(map(str.ljust, row, widths))).rstrip()

@@ -1,0 +1,89 @@
+"""`widemargin train`."""
+
+import sys
+from argparse import Namespace
+from typing import Any, NamedTuple
+
+from widemargin import storage
+from widemargin.cli import inputs, printing
+from widemargin.formats import libsvm_data
+from widemargin.formats.text import FormatError
+from widemargin.runtime.files import check_outputs
+from widemargin.tables import cells, columns, job, reading
+
+_JOB_OPTIONS = (
+    *("task", "features", "drop", "numeric", "categorical", "scale", "class_weight"),
+    *("probability", "tune", "folds", "group", "seed"),
+)
+_SVM_OPTIONS = "kernel", "C", "gamma", "degree", "coef0", "epsilon", "max_time", "n_jobs"
+
+
+class _Data(NamedTuple):
+    rows: Any
+    target: Any
+    test: Any
+    notes: list[str]
+    first_index: int = 1
+
+
+def run(settings: Namespace) -> None:
+    check_outputs([settings.output, settings.report], [settings.data, settings.test])
+    given, dialect = vars(settings), inputs.dialect_of(settings)
+    options = {name: given[name] for name in _JOB_OPTIONS}
+    options |= {name: given[name] for name in _SVM_OPTIONS if given[name] is not None}
+    missing = [it for it in (*cells.MISSING, *settings.missing) if it not in settings.not_missing]
+    is_sparse = reading.format_of(settings.data, dialect) == "libsvm"
+    if settings.test and is_sparse != (reading.format_of(settings.test, dialect) == "libsvm"):
+        raise FormatError(f"only one of {settings.data} and {settings.test} is in LIBSVM format")
+
+    with reading.naming(settings.data), reading.naming(settings.test, job.TestTableError):
+        data = _read_sparse(settings) if is_sparse else _read_table(settings, dialect)
+        options |= {"missing": missing, "test": data.test, "verbose": sys.stderr.isatty()}
+        model = job.train(data.rows, data.target, **options)
+    if is_sparse:
+        model.preparation.first_index = data.first_index
+    if settings.output:
+        storage.save(model, settings.output)
+    if settings.report:
+        from widemargin.views.report import report
+
+        own = job.labelled_rows(model, (data.rows, data.target) if is_sparse else data.rows)
+        test = None if data.test is None else job.labelled_rows(model, data.test)[:2]
+        report(model, own.X, own.y, settings.report, test=test)
+    files = {"read_as": data.notes, "output": settings.output, "report": settings.report}
+    printing.show(printing.describe_model(model) | files, settings.json)
+
+
+def _read_sparse(settings: Namespace) -> _Data:
+    if settings.target not in (None, "label"):
+        raise cells.TableError("a LIBSVM file's target is its label: leave out --target")
+    rows, test = libsvm_data.read_rows(settings.data), None
+    first = libsvm_data.first_index(rows.X)
+    if settings.test:
+        held = libsvm_data.read_rows(settings.test)
+        test = libsvm_data.shifted(held.X, -first), inputs.labels_of(held)
+    X = libsvm_data.shifted(rows.X, -first)
+    return _Data(X, inputs.labels_of(rows), test, ["LIBSVM format"], first)
+
+
+def _read_table(settings: Namespace, dialect: reading.Dialect) -> _Data:
+    file = reading.TableFile(settings.data, dialect, [settings.target] if settings.target else [])
+    frame, test = file.whole(), None
+    names = list(frame.columns)
+    if settings.target is None:
+        raise cells.TableError(
+            f"say which column to predict with --target: {columns.listed(names)}"
+        )
+    target = columns.select_one(names, settings.target)
+    unused = set(columns.select(names, settings.drop))
+    if settings.features:
+        unused |= set(names) - set(columns.select(names, [*settings.features, *settings.numeric]))
+    frame = file.notation.rewrite(frame, target, unused - {target})
+    if settings.test:
+        with reading.naming(settings.test):
+            layout = columns.Layout(tuple(names), target, file.has_header)
+            held = reading.TableFile(settings.test, dialect, names, layout)
+            test = held.notation.rewrite(held.whole(), target, unused - {target})
+    if not file.has_header:
+        frame = frame.set_axis(range(len(names)), axis="columns")
+    return _Data(frame, target, test, file.notes or ["Parquet"])

@@ -1,0 +1,49 @@
+"""Opening files that may be compressed, and reporting a fault in one."""
+
+import bz2
+import contextlib
+import gzip
+import io
+import json
+import lzma
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+from widemargin.runtime.files import PathLike
+
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+class FormatError(ValueError):
+    """A file is not what it should be. The message names it."""
+
+
+def suffix_of(path: PathLike) -> str:
+    """The suffix that names the format, before any that names the compression."""
+    file = Path(path)
+    return Path(file.stem if file.suffix.lower() in _OPENERS else file).suffix.lower()
+
+
+@contextlib.contextmanager
+def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
+    with _OPENERS.get(Path(path).suffix.lower(), open)(path, "rb") as stream:
+        try:
+            yield stream
+        except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
+            raise FormatError(f"{path}: cannot decompress it: {error}") from None
+
+
+@contextlib.contextmanager
+def open_unicode(path: PathLike) -> Iterator[TextIO]:
+    """For formats that are ASCII but for comments, which Windows may have saved as UTF-16."""
+    with open_bytes(path) as stream:
+        encoding = json.detect_encoding(stream.peek(4)[:4])
+        with io.TextIOWrapper(stream, encoding, errors="replace") as text:
+            yield text
+
+
+def fault(path: PathLike, line: int, token: str, problem: str) -> FormatError:
+    shown = token if len(token) <= 40 else token[:37] + "..."
+    return FormatError(f"{path}, line {line}: {shown!r} {problem}")

@@ -1,0 +1,61 @@
+"""A table's preparation as the plain data of a model file."""
+
+from typing import Any
+
+import numpy as np
+
+from widemargin.formats.archive import require
+from widemargin.formats.kernel_model import fields_of, require_floats, require_positions
+from widemargin.tables.columns import CATEGORIES, NUMBERS, Layout
+from widemargin.tables.preparation import (
+    CategoryColumn,
+    NumberColumn,
+    Preparation,
+    SparsePreparation,
+)
+
+_NUMBER = "name", "empty_share", "fill", "centre", "scale", "low", "high"
+_CATEGORY = "name", "empty_share", "categories"
+_SPARSE = "centres", "scales", "lows", "highs"
+
+
+def pack_preparation(it: Preparation | SparsePreparation) -> dict[str, Any]:
+    if isinstance(it, SparsePreparation):
+        arrays = {name: getattr(it, f"{name}_") for name in ("columns", *_SPARSE)}
+        return {"kind": "sparse", **fields_of(it, ("first_index", "scale")), **arrays}
+    return {
+        "kind": "columns",
+        "layout": fields_of(it.layout, ("names", "target", "has_header")),
+        "missing": list(it.missing),
+        "scale": it.scale,
+        "numbers": [fields_of(column, _NUMBER) for column in it.numbers_],
+        "categories": [fields_of(column, _CATEGORY) for column in it.categories_],
+    }
+
+
+def unpack_preparation(data: dict[str, Any]) -> Preparation | SparsePreparation:
+    if data["kind"] == "sparse":
+        sparse = SparsePreparation(int(data["first_index"]), bool(data["scale"]))
+        sparse.columns_ = columns = data["columns"]
+        require_positions(columns, len(columns), 2**63 - 1, "columns")
+        require((np.diff(columns) > 0).all(), "the columns are out of order")
+        for name in _SPARSE:
+            require_floats(data[name], columns.shape, name)
+            setattr(sparse, f"{name}_", data[name])
+        require((sparse.scales_ > 0).all(), "a scale is not positive")
+        return sparse
+    numbers = [
+        NumberColumn(str(it["name"]), **{key: float(it[key]) for key in _NUMBER[1:]})
+        for it in data["numbers"]
+    ]
+    categories = [
+        CategoryColumn(str(it["name"]), float(it["empty_share"]), tuple(map(str, it["categories"])))
+        for it in data["categories"]
+    ]
+    require(all(it.scale > 0 for it in numbers), "a scale is not positive")
+    kinds = {it.name: NUMBERS for it in numbers} | {it.name: CATEGORIES for it in categories}
+    names, target, has_header = (data["layout"][key] for key in ("names", "target", "has_header"))
+    layout = Layout(tuple(map(str, names)), str(target), bool(has_header))
+    dense = Preparation(kinds, layout, tuple(map(str, data["missing"])), bool(data["scale"]))
+    dense.numbers_, dense.categories_ = numbers, categories
+    return dense

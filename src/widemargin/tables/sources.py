@@ -1,0 +1,90 @@
+"""The rows of a text file or a spreadsheet, as lists of texts with their row numbers."""
+
+import csv
+import io
+import itertools
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import charset_normalizer
+import clevercsv
+import python_calamine
+
+from widemargin.formats.text import open_bytes
+from widemargin.runtime.files import PathLike
+from widemargin.tables.cells import TableError
+
+Record: TypeAlias = tuple[int, list[str]]
+
+_BLOCK = 1 << 16
+_LONGEST_CELL = 1 << 24
+# Detection cannot tell the Western code page from its neighbours, so they need --encoding.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_END = "\0end"
+
+
+def detect_encoding(path: PathLike) -> str:
+    """From the first lines that are not ASCII, wherever in the file they are."""
+    with open_bytes(path) as stream:
+        blocks = iter(lambda: stream.read(_BLOCK) + stream.readline(_BLOCK), b"")
+        sample = next((it for it in blocks if not it.isascii() or b"\0" in it), b"")
+    if b"\0" in sample:  # In UTF-16 a line ends in the middle of a character.
+        sample = sample[: len(sample) // 4 * 4]
+    best = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=0.9).best()
+    if best is None:
+        raise TableError("this is not text in UTF-8, UTF-16 or Windows-1252: use --encoding")
+    return best.encoding
+
+
+def _lines(path: PathLike, encoding: str) -> Iterator[str]:
+    with open_bytes(path) as stream, io.TextIOWrapper(stream, encoding) as text:
+        try:
+            yield text.readline().lstrip("\ufeff")
+            yield from text
+        except UnicodeError as error:
+            raise TableError(f"it is not all {encoding} ({error}): use --encoding") from None
+
+
+def detect_delimiter(path: PathLike, encoding: str) -> str:
+    lines = list(itertools.islice(filter(str.strip, _lines(path, encoding)), 40))
+    sample = "".join(lines[: max(3, _BLOCK // 4 // max(map(len, lines), default=1))])
+    dialect = clevercsv.Detector().detect(sample[:_BLOCK], delimiters=[",", ";", "\t", "|"])
+    return str(dialect and dialect.delimiter or ",")
+
+
+def text_records(path: PathLike, encoding: str, delimiter: str) -> Iterator[Record]:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    # A quote that never closes swallows the extra last line, and so gives itself away.
+    lines = itertools.chain(_lines(path, encoding), [_END])
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+    try:
+        for cells in reader:
+            if cells and cells[-1].endswith(_END):
+                if cells != [_END]:
+                    raise TableError(f"row {line}, column {len(cells)}: a quote is never closed")
+                return
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise TableError(f"row {line}: {error}") from None
+
+
+def sheet_records(path: PathLike, wanted: str | None) -> tuple[str, Iterator[Record]]:
+    """The sheet's name and its rows. By default it is the one with the most cells."""
+    try:
+        with python_calamine.CalamineWorkbook.from_path(str(path)) as book:
+            if wanted is not None and wanted not in book.sheet_names:
+                listed = ", ".join(map(repr, book.sheet_names))
+                raise TableError(f"there is no sheet {wanted!r}; the sheets are {listed}")
+            sheets = map(book.get_sheet_by_name, [wanted] if wanted else book.sheet_names)
+            sheet = max(sheets, key=lambda it: it.height * it.width)
+    except python_calamine.CalamineError as error:
+        raise TableError(f"it cannot be read as a spreadsheet: {error}") from None
+    rows = sheet.iter_rows() if sheet.height else ()
+    return sheet.name, enumerate(([_as_text(cell) for cell in row] for row in rows), 1)
+
+
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
