@@ -179,6 +179,13 @@ def test_wide_sparse_data(model, column_scale):
     assert_certified(clone(model).fit(X, y), X, y)
 
 
+def test_a_weak_l1_penalty_on_more_columns_than_rows():
+    X, y = overlapping(100, d=500)
+    model = LinearSVC("l1", C=100).fit(X, y)
+    assert_certified(model, X, y)
+    assert np.count_nonzero(model.coef_) <= 100
+
+
 @each_model
 def test_millions_of_empty_columns_change_nothing(model):
     X, y = documents(model, width=200, classes=2)

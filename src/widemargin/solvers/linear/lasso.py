@@ -6,7 +6,7 @@ Each step minimises the penalty plus the loss's quadratic model, one weight at a
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.arrays import Floats
+from widemargin.arrays import Floats, Indices
 from widemargin.runtime.jit import compiled_reduction
 from widemargin.solvers.certificate import Assessment
 from widemargin.solvers.effort import Effort, Outcome
@@ -25,6 +25,10 @@ def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
     design, hessian = problem.design, Hessian(problem.design)
     n_values = len(design.rows) * design.features.mean_length
     is_narrow = design.width <= WIDEST_DIRECT and design.width**2 < max(n_values, 1e5)
+    # With few rows, the model is loose. A sudden weak penalty would let in far too many columns,
+    # and a step would run into rows that the model leaves out. So those keep some curvature.
+    is_short = design.width > len(design.rows) / 2
+    penalty, caution = np.inf if is_short else 1.0, np.zeros(len(problem.target))
     z, residual, best, idle = np.zeros(design.width), problem.target, np.inf, 0
     while True:
         beta = problem.respond(residual, residual, 0.0)
@@ -39,32 +43,51 @@ def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
             return limit, verdict
         effort.steps += 1
 
-        keenness = np.where(z != 0, np.inf, np.abs(gradient))
-        chosen = (keenness > 0.9).nonzero()[0]
-        if len(chosen) > (most := 2 * np.count_nonzero(z) + _FIRST_CANDIDATES):
-            chosen = np.sort(chosen[np.argpartition(-keenness[chosen], most)[:most]])
-        curvature, aim = problem.curvature(beta, 0.0), 0.1 * verdict.state.violation
+        if _violation(z, gradient / penalty) < 0.5:
+            penalty = max(1.0, 0.3 * min(penalty, np.abs(gradient).max()))
+        gradient /= penalty
+        chosen, aim = _candidates(z, gradient), 0.1 * _violation(z, gradient)
         weights, slopes = z[chosen], gradient[chosen]
+        curvature = np.maximum(problem.curvature(beta, 0.0), caution)
         if is_narrow:
-            _fit_narrow(
-                hessian.summed(curvature)[np.ix_(chosen, chosen)], weights, slopes, aim, effort
-            )
+            model = hessian.summed(curvature)[np.ix_(chosen, chosen)] / penalty
+            _fit_narrow(model, weights, slopes, aim, effort)
         else:
-            _fit_wide(design.columns(chosen, np.sqrt(curvature)), weights, slopes, aim, effort)
+            columns = design.columns(chosen, np.sqrt(curvature / penalty))
+            _fit_wide(columns, weights, slopes, aim, effort)
         step = np.zeros(len(z))
         step[chosen] = weights - z[chosen]
         change = problem.times(step)
-        length = _backtrack(problem, z[chosen], step[chosen], slopes, residual, beta, change)
+        length = _backtrack(
+            problem, z[chosen], step[chosen], slopes, residual, beta, change, penalty
+        )
         if not length or idle > _PATIENCE + effort.steps // 2:
             return Outcome.STALLED, verdict
+        if is_short:
+            met = problem.curvature(problem.respond(residual - change, residual, 0.0), 0.0)
+            caution = np.maximum(met, caution / 5 * (caution * problem.box.softness > 1e-3))
         z, residual = z + length * step, residual - length * change
 
 
+def _candidates(z: Floats, gradient: Floats) -> Indices:
+    """The weights that are not zero, and the keenest of those that are."""
+    keenness = np.where(z != 0, np.inf, np.abs(gradient))
+    chosen = (keenness >= min(0.9, keenness.max())).nonzero()[0]
+    if len(chosen) > (most := 2 * np.count_nonzero(z) + _FIRST_CANDIDATES):
+        chosen = np.sort(chosen[np.argpartition(-keenness[chosen], most)[:most]])
+    return chosen
+
+
+def _violation(z: Floats, gradient: Floats) -> float:
+    """The size of the least subgradient."""
+    return max(0.0, float((np.abs(gradient + np.sign(z)) - (z == 0)).max()))
+
+
 def _judge(problem: Margins, point: Point, residual: Floats, gradient: Floats) -> Verdict:
-    """The violation is the least subgradient. β is feasible once shrunk to |Xᵀβ| ≤ 1."""
+    """β is feasible once shrunk to |Xᵀβ| ≤ 1."""
     (z, beta), used = point, point.z.nonzero()[0]
     steepest = max(1.0, np.abs(gradient).max())
-    violation = np.abs(gradient[used] + np.sign(z[used])).max(initial=steepest - 1)
+    violation = _violation(z, gradient)
     loss = beta @ residual / 2
     dual = beta @ problem.target / steepest - loss / steepest**2
     primal = np.abs(z[used]).sum() + loss
@@ -80,6 +103,7 @@ def _backtrack(
     residual: Floats,
     beta: Floats,
     change: Floats,
+    penalty: float,
 ) -> float:
     """The first of 1, ½, ¼, ... that gains a fair part of what the slope promises, or 0."""
     for halvings in range(40):
@@ -91,7 +115,7 @@ def _backtrack(
         other = problem.respond(moved, moved, 0.0)
         # How far the loss lies above its tangent, in a form in which nothing large cancels.
         bend = (other - beta) @ (moved - problem.box.softness * (other + beta) / 2)
-        if promised < 0 and bend <= -0.9 * promised:
+        if promised < 0 and bend <= -0.9 * penalty * promised:
             return length
     return 0.0
 
@@ -103,7 +127,10 @@ def _fit_wide(
     image = np.zeros(columns.shape[1])
     reached = _fit(layout, layout, diagonal, weights, slopes, image, aim, effort)
     if not reached and len(weights) <= WIDEST_DIRECT:
-        hessian = (columns @ columns.T).toarray()
+        is_full = columns.nnz > np.prod(columns.shape) / 20
+        hessian = (
+            (full := columns.toarray()) @ full.T if is_full else (columns @ columns.T).toarray()
+        )
         _fit_narrow(hessian, weights, slopes + columns @ image, aim, effort)
 
 
@@ -118,6 +145,7 @@ def _fit_narrow(
         if _fit(identity, layout_of(hessian), diagonal, weights, slopes, image, aim, effort):
             return
         for _ in range(10):
+            effort.team.check()
             used = weights.nonzero()[0]
             factor = cholesky(hessian[np.ix_(used, used)] + np.diag(1e-11 * diagonal[used]))
             if factor is None or not len(used):
