@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks import race
 from benchmarks.cases import CASES, GENERATED, STORED
+from benchmarks.tables import print_table
 
 OURS, *PEERS = race.MODULES
 ALLOWED_VIOLATION = 2e-3  # twice the default tol
@@ -32,11 +33,6 @@ def parse_arguments() -> argparse.Namespace:
         if case in STORED and not arguments.data:
             parser.error(f"case {case!r} needs --data")
     return arguments
-
-
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    for cells in header, ["---"] + ["--:"] * (len(header) - 1), *rows:
-        print("|", " | ".join(cells), "|")
 
 
 def print_times(results: Results, names: list[str], method: str) -> None:
