@@ -1,14 +1,21 @@
-"""Train on scikit-learn's handwritten digits; print the accuracy, time and certificate."""
+"""Train on scikit-learn's handwritten digits; print how it went, and write a report."""
 
 import textwrap
 import time
+from pathlib import Path
+
+from widemargin.runtime.files import PathLike, check_writable
+
+REPORT = "widemargin-demo.html"
 
 
-def run() -> None:
+def run(path: PathLike = REPORT) -> None:
+    check_writable(path)
+
     from sklearn.datasets import load_digits
     from sklearn.model_selection import train_test_split
 
-    from widemargin import SVC
+    from widemargin import SVC, report
 
     X, y = load_digits(return_X_y=True)
     X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
@@ -24,3 +31,6 @@ def run() -> None:
     print(f"Accuracy: {model.score(X_test, y_test):.1%} on {len(X_test):,} held-out images")
     print("Certificate:")
     print(textwrap.indent(str(model.certificate_), "  "))
+
+    report(model, X_train, y_train, path, test=(X_test, y_test), title="Handwritten digits")
+    print(f"Report:   {Path(path).resolve().as_uri()}")

@@ -1,0 +1,1 @@
+"""Ways to look at a fitted model: plots, the worked solution and the HTML page."""

@@ -1,0 +1,123 @@
+"""The report's scores: for classes, for quantities, or for a one-class model."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
+
+from widemargin.arrays import Indices
+from widemargin.views.document import Block, Heading, Paragraph, Table
+from widemargin.views.page import Picture
+from widemargin.views.plots import scores
+from widemargin.views.subject import Subject
+
+_MOST_IN_MATRIX = 30
+_METRIC_NAMES = {"r2": "R²", "rmse": "root mean squared error", "mae": "mean absolute error"}
+
+
+def balanced_accuracy(truth: Any, predicted: Any) -> float:
+    """The mean recall. Unlike scikit-learn's, it takes classes that the model never saw."""
+    return float(np.mean([np.mean(predicted[truth == one] == one) for one in set(truth.tolist())]))
+
+
+def r_squared(truth: Any, predicted: Any) -> float:
+    return float(r2_score(truth, predicted)) if len(truth) > 1 else np.nan
+
+
+def performance(subject: Subject) -> list[Block]:
+    predicted = subject.predict(subject.Z)
+    if subject.has_classes:
+        return _of_classes(subject, predicted)
+    if subject.is_regressor:
+        return _of_quantities(subject, predicted)
+    outside = predicted < 0
+    return [
+        Paragraph(f"{outside.sum():,} of them ({outside.mean():.1%}) are outside the frontier.")
+    ]
+
+
+def recorded_performance(model: Any) -> list[Block]:
+    """The scores on unseen rows that `widemargin.train` measured, if it made the model."""
+    if not (recorded := getattr(model, "summary_", {}).get("scores")):
+        return []
+    form = ".1%" if "classes" in recorded else ".4g"
+    lines = [
+        [_METRIC_NAMES.get(name, name.replace("_", " "))]
+        + [
+            "–" if it[key] is None else format(it[key], form)
+            for key in ("value", "spread", "baseline")
+        ]
+        for name, it in recorded["metrics"].items()
+    ]
+    return [
+        Heading("Expected scores on new rows"),
+        Paragraph(f"Measured in training, on {recorded['rows']:,} rows: {recorded['method']}."),
+        Table(["score", "model", "spread between folds", "trivial guess"], lines, [0]),
+    ]
+
+
+def _of_classes(subject: Subject, predicted: Any) -> list[Block]:
+    names, count = subject.class_names, len(subject.class_names)
+    matrix = np.zeros((count, count), np.intp)
+    np.add.at(matrix, (subject.labels, subject.places(predicted)), 1)
+    hits, actual, called = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
+    overall = [
+        ["accuracy", _share(hits.sum(), actual.sum()), _share(actual.max(), actual.sum())],
+        [
+            "balanced accuracy",
+            f"{balanced_accuracy(subject.y, predicted):.1%}",
+            _share(1, np.count_nonzero(actual)),
+        ],
+    ]
+    each = [
+        [name, f"{actual[i]:,}", _share(hits[i], actual[i]), _share(hits[i], called[i])]
+        for i, name in enumerate(names)
+    ]
+    return [
+        Table(["score", "model", "always the commonest class"], overall, [0]),
+        Paragraph(
+            "Recall is the share of a class that the model finds. "
+            "Precision is the share of its calls for that class that are right."
+        ),
+        Table(["class", "rows", "recall", "precision"], each, [0]),
+        *_confusions(names, matrix),
+    ]
+
+
+def _confusions(names: list[str], matrix: Indices) -> list[Block]:
+    if len(names) <= _MOST_IN_MATRIX:
+        lines = [[names[i], *(f"{n:,}" if n else "·" for n in row)] for i, row in enumerate(matrix)]
+        return [
+            Paragraph("The confusion matrix has a row for each true class:"),
+            Table(["predicted as", *names], lines, [0]),
+        ]
+    errors = matrix - np.diag(matrix.diagonal())
+    worst = zip(
+        *np.divmod(np.argsort(-errors, axis=None)[:_MOST_IN_MATRIX], len(names)), strict=True
+    )
+    lines = [[names[i], names[j], f"{errors[i, j]:,}"] for i, j in worst if errors[i, j]]
+    return [
+        Paragraph("The commonest confusions:"),
+        Table(["true class", "predicted as", "rows"], lines, [0, 1]),
+    ]
+
+
+def _of_quantities(subject: Subject, predicted: Any) -> list[Block]:
+    y = subject.y
+    measures = r_squared, root_mean_squared_error, mean_absolute_error
+    lines = [
+        [name, *(f"{measure(y, guess):.4g}" for guess in (predicted, np.full(len(y), y.mean())))]
+        for name, measure in zip(_METRIC_NAMES.values(), measures, strict=True)
+    ]
+    return [
+        Table(["score", "model", "always the mean"], lines, [0]),
+        Picture(
+            "Residuals. A curve or a fan in them is structure that the model has missed.",
+            lambda ax: scores.residuals(y, predicted, subject.target_name, ax=ax),
+            (7, 4),
+        ),
+    ]
+
+
+def _share(part: Any, whole: Any) -> str:
+    return f"{part / whole:.1%}" if whole else "–"

@@ -1,0 +1,1 @@
+"""One kind of plot a file, and the pieces that they share."""

@@ -1,0 +1,96 @@
+"""The scores that a parameter search found."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import griddata
+
+from widemargin.arrays import Floats
+from widemargin.views.plots import style
+
+_SCORE = "mean test score"
+
+
+def searched(results: Any, name: str) -> Any:
+    """A parameter's value in each trial, under whatever prefix a pipeline gave it."""
+    for key, values in results.items():
+        if key == f"param_{name}" or (key.startswith("param_") and key.endswith(f"__{name}")):
+            return np.array(np.ma.asarray(values).tolist(), object)
+    return None
+
+
+def obstacle(model: Any) -> str:
+    """Why there is no search to draw, if there is none."""
+    if (results := getattr(model, "cv_results_", None)) is None:
+        return f"{type(model).__name__} has no cv_results_. Give a fitted search, such as SVCCV."
+    if "mean_test_score" not in results and f"mean_test_{model.refit}" not in results:
+        return "The search has several scores. Name one with its refit parameter."
+    if searched(results, "C") is None:
+        return "The search did not vary C."
+    return ""
+
+
+def search(model: Any, *, ax: Any = None) -> Any:
+    """Draw a fitted search's mean test score over C and gamma, and mark the best trial.
+
+    The trials need not form a grid. Where other parameters vary too, each point shows the best of
+    its trials.
+    """
+    if reason := obstacle(model):
+        raise ValueError(reason)
+    results = model.cv_results_
+    name = "mean_test_score" if "mean_test_score" in results else f"mean_test_{model.refit}"
+    scores, C = np.asarray(results[name], float), searched(results, "C").astype(float)
+    if (gammas := searched(results, "gamma")) is None:
+        gammas = np.full(len(C), None)
+    if not (usable := np.flatnonzero(np.isfinite(scores) & np.isfinite(C))).size:
+        raise ValueError("No trial of the search has both a finite C and a score.")
+    best = getattr(model, "best_index_", None)
+    if best not in usable:
+        best = usable[scores[usable].argmax()]
+    tops = {(C[i], gammas[i]): scores[i] for i in usable[np.argsort(scores[usable])]}
+    notes = ["Each point is the best over the other parameters."] * (len(tops) < len(usable))
+
+    ax = style.flat_axes(ax, (6.4, 4.8))
+    ax.set_xscale("log")
+    label = f"best: {scores[best]:.4g} at C = {C[best]:.3g}"
+    tried = {gamma for _, gamma in tops}
+    is_map = len(tried) > 1 and all(isinstance(one, Real) and float(one) > 0 for one in tried)
+    if is_map:
+        _map(ax, np.array(list(tops), float), np.array(list(tops.values())))
+        label += f", gamma = {gammas[best]:.3g}"
+    else:
+        _lines(ax, tops)
+    star = {"marker": "*", "color": style.colour(1), "edgecolors": "white", "clip_on": False}
+    ax.scatter(
+        C[best], gammas[best] if is_map else scores[best], 300, label=label, zorder=5, **star
+    )
+    return style.finish(ax, ["C", "gamma" if is_map else _SCORE], notes)
+
+
+def _map(ax: Any, places: Floats, scores: Floats) -> None:
+    ax.set_yscale("log")
+    # A few hopeless trials would otherwise leave all the good ones in one colour.
+    floor = np.percentile(scores, 30)
+    floor = floor if floor < scores.max() else scores.min()
+    look = {"cmap": "cividis", "vmin": floor, "vmax": scores.max()}
+    logs = np.log(places)
+    if np.linalg.matrix_rank(logs - logs.mean(axis=0), tol=1e-9) == 2:
+        grid = np.meshgrid(*(np.linspace(axis.min(), axis.max(), 150) for axis in logs.T))
+        between = griddata(logs, scores, tuple(grid))
+        ax.pcolormesh(*np.exp(grid), between, shading="gouraud", rasterized=True, **look)
+    dots = ax.scatter(*places.T, 28, scores, edgecolors="white", linewidths=0.7, zorder=3, **look)
+    ax.use_sticky_edges = False
+    ax.margins(0.04)
+    extend = "min" if scores.min() < floor else "neither"
+    ax.figure.colorbar(dots, ax=ax, label=_SCORE, extend=extend)
+
+
+def _lines(ax: Any, tops: dict[tuple[float, Any], float]) -> None:
+    for place, gamma in enumerate(sorted({gamma for _, gamma in tops}, key=str)):
+        line = sorted((C, score) for (C, own), score in tops.items() if own == gamma)
+        name = None if gamma is None else f"gamma = {gamma:{'.3g' * isinstance(gamma, Real)}}"
+        ax.plot(
+            *np.transpose(line), color=style.colour(place), marker=style.marker(place), label=name
+        )

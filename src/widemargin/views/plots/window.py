@@ -1,0 +1,149 @@
+"""The line or plane through the features that a plot shows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from widemargin.arrays import Floats, Indices, Matrix
+from widemargin.views.columns import dense
+from widemargin.views.plots.style import literal
+from widemargin.views.subject import Subject
+
+MOST_FEATURES = 2000
+
+
+@dataclass
+class Window:
+    points: Floats  # where each row of X appears; NaN if it lacks the value
+    labels: list[str]
+    rows_at: Callable[[Floats], Matrix]  # from places in the window to what the SVM sees
+    note: str = ""
+
+    def limits(self, pad: float = 0.08) -> Floats:
+        """The low and the high end of each axis, in a row each."""
+        low, high = np.nanmin(self.points, axis=0), np.nanmax(self.points, axis=0)
+        room = np.where(high > low, pad * (high - low), 1.0)
+        return np.c_[low - room, high + room]
+
+    def evaluate(
+        self, function: Callable[[Matrix], Any], limits: Floats, n_places: int
+    ) -> tuple[list[Floats], Any]:
+        """A grid of about so many places, and the function's value at each."""
+        side = round(n_places ** (1 / len(limits)))
+        grid = list(np.meshgrid(*(np.linspace(low, high, side) for low, high in limits)))
+        places = np.column_stack([axis.ravel() for axis in grid])
+        batches = np.array_split(places, 1 + len(places) // 10_000)
+        values = np.concatenate([function(self.rows_at(batch)) for batch in batches])
+        return grid, values.reshape(grid[0].shape + values.shape[1:])
+
+    def checked_limits(self, limits: Any) -> Floats:
+        if limits is None:
+            return self.limits()
+        ends, count = np.array(limits, float, ndmin=2), len(self.labels)
+        if ends.shape not in ((1, 2), (count, 2)) or not (
+            np.isfinite(ends).all() and (ends[:, 0] < ends[:, 1]).all()
+        ):
+            raise ValueError(
+                f"limits must be (low, high), or one such pair for each axis, but is {limits!r}."
+            )
+        return np.broadcast_to(ends, (count, 2))
+
+
+def obstacle(subject: Subject) -> str:
+    """Why the model cannot be drawn over its features, if it cannot."""
+    if getattr(subject.svm, "kernel", None) == "precomputed" or len(subject.X.shape) != 2:
+        return "The model's rows are not points in a space, so there is no plane to draw."
+    if (width := max(subject.columns.count, np.shape(subject.Z)[-1])) > MOST_FEATURES:
+        return f"The model has {width:,} features, and the limit for drawing is {MOST_FEATURES:,}."
+    return ""
+
+
+def open_window(subject: Subject, features: Any, count: int, w: Floats | None = None) -> Window:
+    """A window on `count` named columns. With none named and too many to show, a projection."""
+    if reason := obstacle(subject):
+        raise ValueError(f"{reason} plot.margins works with any model.")
+    columns = subject.columns
+    if features is not None:
+        chosen = [columns.find(one) for one in np.array(features, object, ndmin=1)]
+        if len(set(chosen)) != len(chosen) or len(chosen) != count:
+            raise ValueError(f"This plot shows {count} of the columns, but got {features!r}.")
+        return _section(subject, chosen)
+    if columns.count == count and all(columns.numbers(i) is not None for i in range(count)):
+        return _section(subject, list(range(count)))
+    if count == 1:
+        raise ValueError(f"X has {columns.count} columns. Name one of numbers with feature=.")
+    if subject.Z.shape[1] == 1:
+        raise ValueError("This plot needs two features, and there is one. Use plot.curve.")
+    return _projection(subject, w)
+
+
+def _section(subject: Subject, chosen: list[int]) -> Window:
+    columns, numbers = subject.columns, []
+    for index in chosen:
+        if (values := columns.numbers(index)) is None:
+            raise ValueError(f"Column {columns.name(index)!r} does not hold numbers.")
+        numbers.append(values)
+    held = {i: np.array([columns.typical(i)]) for i in range(columns.count) if i not in chosen}
+    held = {i: one.astype(object) if one.dtype.kind == "U" else one for i, one in held.items()}
+
+    def rows_at(places: Floats) -> Matrix:
+        cells = {index: one.repeat(len(places)) for index, one in held.items()}
+        cells.update(zip(chosen, places.T, strict=True))
+        return _within_domain(subject, subject.prepare(columns.build(cells)))
+
+    note = ""
+    if held and subject.svm is not None:
+        others = "the other column" if len(held) == 1 else f"the other {len(held):,} columns"
+        note = f"A slice: the model is drawn with {others} at the median or commonest value."
+    labels = [literal(columns.name(index)) for index in chosen]
+    return Window(np.column_stack(numbers), labels, rows_at, note)
+
+
+def _projection(subject: Subject, w: Floats | None) -> Window:
+    rows = subject.sample(2000)
+    sample = dense(subject.take(rows))
+    centre = sample.mean(axis=0)
+    sample = sample - centre
+    leading, labels = _leading_directions(sample, subject.labels[rows], w)
+    rest = sample - sample @ leading.T @ leading
+    # Columns of the identity stand in where the data has no spread left.
+    spare = np.r_[randomized_svd(rest, 2, random_state=0)[2], np.eye(2, len(centre))]
+    axes = leading
+    for direction in spare:
+        direction = direction - axes @ direction @ axes
+        if len(axes) < 2 and (length := np.linalg.norm(direction)) > 0.1:
+            axes = np.r_[axes, [direction / length]]
+    others = ["widest remaining direction"] if labels else [f"principal axis {i}" for i in (1, 2)]
+
+    note = f"A projection of {len(centre):,} features"
+    if w is not None and w.any():
+        note += ", along w: each point is at its true distance from the boundary"
+    elif subject.svm is not None:
+        note += ". The model is drawn on that plane, and the points lie off it"
+    return Window(
+        (subject.Z if hasattr(subject.Z, "toarray") else dense(subject.Z)) @ axes.T - axes @ centre,
+        (labels + others)[:2],
+        lambda places: _within_domain(subject, centre + places @ axes),
+        note + ".",
+    )
+
+
+def _leading_directions(
+    centred: Floats, labels: Indices, w: Floats | None
+) -> tuple[Floats, list[str]]:
+    """Up to two orthonormal directions that tell the classes apart, and their names."""
+    if w is not None and w.any():
+        return w[None] / np.linalg.norm(w), ["direction of w"]
+    means = np.array([centred[labels == label].mean(axis=0) for label in np.unique(labels)])
+    _, spreads, directions = np.linalg.svd(means - means.mean(axis=0), full_matrices=False)
+    directions = directions[spreads > 1e-9 * abs(centred).max()][:2]
+    if len(directions) == 1:
+        return directions, ["direction between the class means"]
+    return directions, [f"axis {i + 1} of the class means" for i in range(len(directions))]
+
+
+def _within_domain(subject: Subject, Z: Matrix) -> Matrix:
+    return np.maximum(dense(Z), 0) if getattr(subject.svm, "kernel", None) == "chi2" else Z

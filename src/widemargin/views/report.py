@@ -1,0 +1,153 @@
+"""A model's report: one HTML page of its scores, its columns, its plots and its certificate."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from widemargin.estimators.descent import GradientDescentSVC
+from widemargin.kernels.given import take_rows
+from widemargin.runtime.files import PathLike, check_writable, replacing
+from widemargin.views import importance
+from widemargin.views.document import Block, Heading, Lines, Paragraph, counted
+from widemargin.views.page import Picture, page
+from widemargin.views.performance import (
+    balanced_accuracy,
+    performance,
+    r_squared,
+    recorded_performance,
+)
+from widemargin.views.plots import scores, search, window
+from widemargin.views.plots.boundary import boundary
+from widemargin.views.plots.curve import curve
+from widemargin.views.plots.descent import descent
+from widemargin.views.plots.margins import margins
+from widemargin.views.subject import Subject
+
+_MOST_BARS = 20
+
+
+def report(
+    model: Any, X: Any, y: Any, path: PathLike, *, test: Any = None, title: str | None = None
+) -> Path:
+    """Write one self-contained HTML page about a fitted model, and return its path.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        It may be inside a pipeline or a search.
+    X, y : array-like, sparse matrix or data frame
+        The rows to draw, and to score unless there is a `test`. A one-class model's y is None.
+    path : str or path
+        The file to write. It is replaced only when the page is complete.
+    test : (X, y), default=None
+        Held-out rows, for the scores and the columns' importance.
+    title : str, default=None
+        The page's heading.
+    """
+    check_writable(path)
+    if model is None:
+        raise ValueError("report needs a fitted model, but the model is None.")
+    if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
+        raise ValueError("test must be a pair (X, y) of held-out rows and their targets.")
+    drawn, scope = _of_known_classes(Subject(model, X, y))
+    scored, scope = (drawn, scope) if test is None else _of_known_classes(Subject(model, *test))
+    blocks: list[Block] = [
+        Lines(repr(drawn.svm)),
+        *recorded_performance(model),
+        Heading("Scores"),
+        Paragraph(_which_rows(scored, is_held_out=test is not None) + scope),
+        *performance(scored),
+        Heading("Which columns matter"),
+        *_columns(scored),
+        Heading("The model"),
+        *_pictures(drawn),
+        *_certificate(drawn.svm),
+    ]
+    text = page(title or f"{type(drawn.svm).__name__} report", blocks)
+    with replacing(path) as temporary:
+        temporary.write_text(text, "utf-8", errors="replace")
+    return Path(path)
+
+
+def _of_known_classes(subject: Subject) -> tuple[Subject, str]:
+    if not subject.has_classes:
+        return subject, ""
+    classes = set(subject.classes.tolist())
+    known = np.flatnonzero([label in classes for label in subject.y.tolist()])
+    if len(known) in (0, subject.n_rows):  # With none, the error that follows names the classes.
+        return subject, ""
+    left_out = counted(subject.n_rows - len(known), "more row")
+    note = f" Left out are {left_out} of classes that the model never saw, and must get wrong."
+    return Subject(subject.model, take_rows(subject.X, known), subject.y[known]), note
+
+
+def _which_rows(subject: Subject, *, is_held_out: bool) -> str:
+    count, warning = counted(subject.n_rows, "row"), "expect lower scores on new rows."
+    if subject.is_training_set:
+        return f"On the {count} that the model was trained on: {warning}"
+    if is_held_out:
+        return f"On {count} held out from training."
+    if subject.is_training_set is None:
+        return f"On the {count} given to the report. If the model was trained on them, {warning}"
+    return f"On the {count} given to the report, which are not the training set as it was fitted."
+
+
+def _columns(subject: Subject) -> list[Block]:
+    if getattr(subject.svm, "kernel", None) == "precomputed" or len(subject.X.shape) != 2:
+        return [Paragraph("The model sees its rows only through a kernel, so it has no columns.")]
+    if (count := subject.columns.count) > importance.MOST_COLUMNS:
+        return [Paragraph(f"Not measured: {count:,} columns are over {importance.MOST_COLUMNS:,}.")]
+    measure, score = (
+        ("R²", r_squared) if subject.is_regressor else ("balanced accuracy", balanced_accuracy)
+    )
+    if subject.y is None:
+        measure = "agreement with its own answers"
+    drops, rows = importance.shuffled_drops(subject, score)
+    top = np.argsort(-drops.mean(axis=1), kind="stable")[:_MOST_BARS]
+    names = [subject.columns.name(index) for index in top]
+    some = f"The top {len(top)} of {count:,} columns. " * (len(top) < count)
+    caption = (
+        f"{some}Each was shuffled {importance.N_SHUFFLES} times, on {len(rows):,} of the rows "
+        "scored above; the lines show the range. Columns that can stand in for each other look "
+        "less important than they are."
+    )
+    size = 7, 0.9 + 0.26 * len(top)
+    return [
+        Picture(caption, lambda ax: scores.importances(names, drops[top], measure, ax=ax), size)
+    ]
+
+
+def _pictures(subject: Subject) -> Iterator[Block]:
+    given = subject.model, subject.X, subject.y
+    can_draw = not window.obstacle(subject)
+    if can_draw and subject.columns.count == 1 and subject.columns.numbers(0) is not None:
+        if not subject.is_multiclass:
+            yield Picture("The model along its one feature.", lambda ax: curve(*given, ax=ax))
+    elif can_draw and not subject.is_regressor and subject.Z.shape[1] > 1:
+        yield Picture("Where the model decides what.", lambda ax: boundary(*given, ax=ax))
+        if isinstance(subject.svm, GradientDescentSVC):
+            yield Picture("The line as descent moved it.", lambda ax: descent(*given, ax=ax))
+    caption = "How far the rows are from the boundary. Those to the left of it are " + (
+        "in error." if subject.has_classes else "outliers."
+    )
+    if subject.is_regressor:
+        caption = "The errors against the tube. Those inside it cost nothing."
+    height = np.clip(1.5 + 0.25 * len(subject.classes), 4, 12) if subject.has_classes else 4
+    yield Picture(caption, lambda ax: margins(*given, ax=ax), (7, float(height)))
+    searches = [getattr(layer, "search_", layer) for layer in subject.layers]
+    if found := [one for one in searches if not search.obstacle(one)]:
+        caption = "The cross-validated score of each setting that the search tried."
+        yield Picture(caption, lambda ax: search.search(found[0], ax=ax))
+
+
+def _certificate(svm: Any) -> list[Block]:
+    if isinstance(svm, GradientDescentSVC):
+        words = f"Gradient descent proves no optimum. Its last loss was {svm.loss_path_[-1]:.6g}."
+        return [Heading("Certificate"), Paragraph(words)]
+    return [
+        Heading("Certificate"),
+        Paragraph("The optimum lies between the two objectives, so their gap bounds what is lost."),
+        Lines(str(svm.certificate_)),
+    ]
