@@ -68,7 +68,7 @@ def _attribute_names(estimator: Any) -> tuple[str, ...]:
     return _COMMON + (_OF_SEARCHES if isinstance(estimator, SearchEstimator) else _OF_LINES)
 
 
-def _pack(model: Any) -> dict[str, Any]:
+def _pack(model: Any, *, with_best: bool = True) -> dict[str, Any]:
     if type(model) not in _KINDS:
         raise TypeError(
             f"save takes one of {', '.join(_CLASSES)}, but this is a {type(model).__name__}. "
@@ -81,11 +81,11 @@ def _pack(model: Any) -> dict[str, Any]:
             "preparation": saving.pack_preparation(model.preparation),
             "svm": _pack(model.svm),
             "summary": getattr(model, "summary_", None),
-            "search": _pack(model.search_) if hasattr(model, "search_") else None,
+            "search": _pack(model.search_, with_best=False) if hasattr(model, "search_") else None,
         }
     if isinstance(model, KernelEstimator):
         data["model"] = kernel_model.pack_model(model._model)
-    if isinstance(model, SearchEstimator):
+    if isinstance(model, SearchEstimator) and with_best:
         data["best_estimator"] = _pack(model.best_estimator_)
     if hasattr(model, "certificate_"):
         data["certificate"] = kernel_model.pack_certificate(model.certificate_)
@@ -109,7 +109,7 @@ def _parameters(estimator: Any) -> dict[str, Any]:
     }
 
 
-def _unpack(data: dict[str, Any]) -> Any:
+def _unpack(data: dict[str, Any], best: Any = None) -> Any:
     require(data["kind"] in _CLASSES, f"this version knows no model called {data['kind']!r}")
     if data["kind"] == "TableModel":
         return _unpack_table_model(data)
@@ -135,7 +135,7 @@ def _unpack(data: dict[str, Any]) -> Any:
         kernel_model.require_positions(support, model.vectors.shape[0], n_rows, "support")
         adopt(estimator, model, support, (n_rows, n_features))
     elif isinstance(estimator, SearchEstimator):
-        estimator.best_estimator_ = _unpack(data["best_estimator"])
+        estimator.best_estimator_ = best or _unpack(data["best_estimator"])
     else:
         n_functions = n_classes if n_classes > 2 else 1
         shape = (n_features,) if n_classes == 1 else (n_functions, n_features)
@@ -153,5 +153,5 @@ def _unpack_table_model(data: dict[str, Any]) -> TableModel:
     if data["summary"] is not None:
         model.summary_ = dict(data["summary"])
     if data["search"] is not None:
-        model.search_ = _unpack(data["search"])
+        model.search_ = _unpack(data["search"], best=svm)
     return model

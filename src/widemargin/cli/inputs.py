@@ -59,10 +59,8 @@ class SavedModel:
         preparation = None if self.is_bare else self.model.preparation
         is_sparse = reading.format_of(path, dialect) == "libsvm"
         if preparation and is_sparse != isinstance(preparation, SparsePreparation):
-            forms = ["a table", "in LIBSVM format"]
-            raise FormatError(
-                f"{path} is {forms[is_sparse]}, but the data of {self.path} was {forms[not is_sparse]}"
-            )
+            this, that = ("a table", "in LIBSVM format")[:: -1 if is_sparse else 1]
+            raise FormatError(f"{path} is {this}, but the data of {self.path} was {that}")
         drift = Drift(preparation) if preparation else None
         parts = self._sparse_parts(path) if is_sparse else self._table_parts(path, dialect, target)
         with tqdm(

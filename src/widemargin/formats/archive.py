@@ -35,7 +35,7 @@ def write(content: Any, path: PathLike) -> None:
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         # Members carry no date, so that the same model gives the same bytes.
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), text)
-        for name, array in writer.arrays.values():
+        for name, array in writer.arrays.items():
             little = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
             archive.writestr(zipfile.ZipInfo(name), little.reshape(-1).view(np.uint8).data)
 
@@ -73,7 +73,7 @@ def damaged(path: PathLike, error: Exception) -> FormatError:
 
 class _Writer:
     def __init__(self) -> None:
-        self.arrays: dict[int, tuple[str, Values]] = {}
+        self.arrays: dict[str, Values] = {}
 
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -101,7 +101,8 @@ class _Writer:
             kind = "objects" if value.dtype.kind == "O" else "texts"
             return {"$": kind, "items": self.encode(value.tolist())}
         if isinstance(value, np.ndarray) and value.dtype.name in _DTYPES:
-            name, _ = self.arrays.setdefault(id(value), (f"arrays/{len(self.arrays)}", value))
+            name = f"arrays/{len(self.arrays)}"
+            self.arrays[name] = value
             return {"$": "array", "member": name, "dtype": value.dtype.name, "shape": value.shape}
         raise TypeError(f"A model file cannot hold {value!r:.60}: it holds only data.")
 
@@ -113,7 +114,7 @@ class _Reader:
         claimed = sum(max(it.file_size, it.compress_size) for it in members)
         require(claimed <= length, "it claims more bytes than it has")
         self._archive = archive
-        self._members: dict[str, bytearray] = {}
+        self._used: set[str] = set()
 
     def decode(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -154,7 +155,7 @@ class _Reader:
         require(all(type(size) is int and size >= 0 for size in shape), f"{member} has no shape")
         size = math.prod(shape) * np.dtype(dtype).itemsize
         require(size == self._archive.getinfo(member).file_size, f"{member} has the wrong length")
-        if member not in self._members:
-            self._members[member] = bytearray(self._archive.read(member))
-        little = np.frombuffer(self._members[member], np.dtype(dtype).newbyteorder("<"))
-        return little.astype(dtype, copy=False).reshape(shape)
+        require(member not in self._used, f"{member} is used twice")
+        self._used.add(member)
+        little = np.frombuffer(self._archive.read(member), np.dtype(dtype).newbyteorder("<"))
+        return little.astype(dtype).reshape(shape)

@@ -58,8 +58,8 @@ def _byte(text: Values, at: int) -> int:
 def _whole(text: Values, at: int) -> tuple[int, int]:
     """The number that some digits spell, or -1, and where they end."""
     start, value = at, 0
-    while 0 <= (digit := _byte(text, at) - _ZERO) <= 9:
-        value, at = min(10 * value + digit, _FULL), at + 1
+    while _ZERO <= _byte(text, at) <= _ZERO + 9:
+        value, at = min(10 * value + _byte(text, at) - _ZERO, _FULL), at + 1
     return value if at > start else -1, at
 
 
@@ -72,7 +72,8 @@ def _number(text: Values, at: int) -> tuple[float, int]:
     truncated = False
     while True:
         byte = _byte(text, at)
-        if 0 <= (digit := byte - _ZERO) <= 9:
+        if _ZERO <= byte <= _ZERO + 9:
+            digit = byte - _ZERO
             n_digits += 1
             if mantissa < 9 * _FULL:
                 mantissa, exponent = 10 * mantissa + digit, exponent - after_point
@@ -111,7 +112,8 @@ def scan(
     at, line, row = cursor[0], cursor[1], cursor[2]
     while at < len(text):
         n_leading, entry = 0, starts[row]
-        while (byte := _byte(text, at)) != _NEWLINE:
+        while _byte(text, at) != _NEWLINE:
+            byte = _byte(text, at)
             if byte in (_SPACE, _TAB):
                 at += 1
             elif byte == _HASH:

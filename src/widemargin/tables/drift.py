@@ -49,7 +49,7 @@ class Drift:
                 example = f"a category that training never saw, such as {levels.keys[unseen[0]]!r}"
                 self._note(category.name, len(unseen), example)
 
-    def _note_far(self, name: str, values: Values, low: float, high: float) -> None:
+    def _note_far(self, name: str, values: Values, low: Any, high: Any) -> None:
         if len(values):
             example = f"a value far outside the training range of {low:g} to {high:g}"
             self._note(name, len(values), f"{example}, such as {values[0]:g}")

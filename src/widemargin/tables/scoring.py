@@ -27,7 +27,7 @@ def trivial_prediction(y: Values, task: str) -> Any:
 
 
 def deal(y: Values, task: str, groups: Indices | None, n_folds: int, seed: int) -> Indices:
-    """A fold for each row. Folds get like shares of each class or decile; a group stays together."""
+    """A fold for each row. Each class or decile is spread evenly, and a group stays together."""
     rng = np.random.default_rng(seed)
     if task == CLASSIFICATION:
         strata = np.unique(y, return_inverse=True)[1]
@@ -37,6 +37,7 @@ def deal(y: Values, task: str, groups: Indices | None, n_folds: int, seed: int) 
         order = rng.permutation(len(strata))
         order = order[np.argsort(strata[order], kind="stable")]
         return np.argsort(order) % n_folds
+    groups = np.unique(groups, return_inverse=True)[1]
     if groups.max() < 1:
         raise TableError("all the rows are in one group, so none can be held out")
     # A group goes by its rarest stratum, largest first, to the fold that has least of that.

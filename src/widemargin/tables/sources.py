@@ -49,7 +49,7 @@ def detect_delimiter(path: PathLike, encoding: str) -> str:
     lines = list(itertools.islice(filter(str.strip, _lines(path, encoding)), 40))
     sample = "".join(lines[: max(3, _BLOCK // 4 // max(map(len, lines), default=1))])
     dialect = clevercsv.Detector().detect(sample[:_BLOCK], delimiters=[",", ";", "\t", "|"])
-    return str(dialect and dialect.delimiter or ",")
+    return getattr(dialect, "delimiter", None) or ","
 
 
 def text_records(path: PathLike, encoding: str, delimiter: str) -> Iterator[Record]:
@@ -76,7 +76,8 @@ def sheet_records(path: PathLike, wanted: str | None) -> tuple[str, Iterator[Rec
             if wanted is not None and wanted not in book.sheet_names:
                 listed = ", ".join(map(repr, book.sheet_names))
                 raise TableError(f"there is no sheet {wanted!r}; the sheets are {listed}")
-            sheets = map(book.get_sheet_by_name, [wanted] if wanted else book.sheet_names)
+            names = [wanted] if wanted else book.sheet_names
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
             sheet = max(sheets, key=lambda it: it.height * it.width)
     except python_calamine.CalamineError as error:
         raise TableError(f"it cannot be read as a spreadsheet: {error}") from None

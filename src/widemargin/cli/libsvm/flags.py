@@ -11,7 +11,7 @@ class Flag(NamedTuple):
     kind: Any  # float, int, str, a range of choices, or bool for a flag without a value
     default: Any
     meaning: str
-    count: int = 1
+    n_values: int = 1
 
 
 class UsageError(ValueError):
@@ -38,15 +38,11 @@ class Program(NamedTuple):
         lines = [f"Usage: widemargin {self.name} [options] {' '.join(self.files)}"]
         lines += ["", self.summary, "", "options:"]
         for letter, flag in self.flags.items():
-            value = "" if flag.kind is bool else " ".join([flag.name] * flag.count)
-            default = (
-                ""
-                if flag.default in (None, "") or flag.kind is bool
-                else f" (default {flag.default:g})"
-            )
-            lines.append(
-                f"  {f'-{letter}' + ('LABEL' if letter == 'w' else '') + ' ' + value:20}{flag.meaning}{default}"
-            )
+            words = ["-wLABEL" if letter == "w" else f"-{letter}"]
+            words += [] if flag.kind is bool else [flag.name] * flag.n_values
+            has_default = flag.kind is not bool and flag.default is not None
+            default = f" (default {flag.default:g})" if has_default else ""
+            lines.append(f"  {' '.join(words):16}{flag.meaning}{default}")
         return "\n".join(lines)
 
     def parse(self, arguments: Sequence[str]) -> Settings:
@@ -61,13 +57,13 @@ class Program(NamedTuple):
             if flag.kind is bool:
                 settings.values[flag.name] = True
                 continue
-            if len(words) < flag.count:
+            if len(words) < flag.n_values:
                 raise UsageError(f"{word} needs a value")
-            values = [_convert(words.pop(0), flag.kind, word) for _ in range(flag.count)]
+            values = [_convert(words.pop(0), flag.kind, word) for _ in range(flag.n_values)]
             if letter == "w":
                 settings.weights.append((_convert(rest, int, word), values[0]))
             else:
-                settings.values[flag.name] = values if flag.count > 1 else values[0]
+                settings.values[flag.name] = values if flag.n_values > 1 else values[0]
         required = [name for name in self.files if not name.startswith("[")]
         if not len(required) <= len(words) <= len(self.files):
             raise UsageError(f"Expected {' '.join(self.files)} after the options")
