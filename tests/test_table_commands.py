@@ -49,6 +49,8 @@ VARIATIONS = {
     "trailing.csv": text(CLEAN.replace("\n", ",\n")),
     "question.csv": text(CLEAN.replace(",,", ",?,")),
     "na.tsv": text(ROWS.to_csv(index=False, sep="\t", na_rep="NA", quoting=csv.QUOTE_ALL)),
+    "case.csv": text(CLEAN.replace("Oslo", "OSLO", 1).replace(",yes", ",Yes", 1)),
+    "nul.csv": text(CLEAN.replace("1001", "1001\0")),
     "money.csv": text(ROWS.assign(income=ROWS["income"].map("${:,.2f}".format)).to_csv()),
     "packed.csv.gz": lambda path: Path(path).write_bytes(gzip.compress(CLEAN.encode())),
     "book.xlsx": lambda path: ROWS.to_excel(path, index=False, startrow=2, startcol=1),
@@ -58,11 +60,18 @@ VARIATIONS = {
 
 @pytest.mark.parametrize("name", VARIATIONS)
 def test_a_variation_gives_the_clean_files_result(command, trained, name):
-    expected = command("predict model clean.csv --probabilities --id id,town")
+    expected = command("predict model clean.csv --probabilities")
     VARIATIONS[name](name)
     command(f"train {name} {TRAIN} -o other")
-    assert command("predict other clean.csv --probabilities --id id,town") == expected
-    assert command(f"predict model {name} --probabilities --id id,town") == expected
+    assert command("predict other clean.csv --probabilities") == expected
+    assert command(f"predict model {name} --probabilities") == expected
+
+
+def test_another_code_page_must_be_named(command):
+    text(CLEAN.replace("yes", "остался").replace("ü", "u").replace("ã", "a"), "cp1251")("data.csv")
+    assert "use --encoding" in command.fails(f"train data.csv {TRAIN}")
+    summary = command.json(f"train data.csv {TRAIN} --encoding cp1251")
+    assert summary["svm"]["classes"] == ["no", "остался"]
 
 
 def test_a_table_without_a_header_has_columns_by_position(command, trained):
@@ -183,10 +192,11 @@ def changed(row, column, cell):
             "age;income;town;spend;stays\n3;1,250;a;1;no\n4;2,500;b;1;yes",
             "row 2, column 'income': '1,250' may have",
         ),
+        (CLEAN + "Total,1,2,,3,", "bad.csv, row 122: 'Total' starts a row of totals"),
         (CLEAN.splitlines()[0], "bad.csv: there are no rows"),
         ("", "bad.csv: there are no rows"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_fault_gets_one_line_and_leaves_outputs_whole(command, trained, content, message):
     text(content)("bad.csv")

@@ -1,5 +1,7 @@
 """The entry point. Subcommands import their libraries only when they run."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -14,6 +16,9 @@ from widemargin.cli.libsvm.flags import PROGRAMS, UsageError
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:  # The process is ours, and imports make many objects but no garbage.
+        gc.set_threshold(500_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,5 +1,6 @@
 """What the cells of a column mean, whether they came as text or with a type."""
 
+import unicodedata
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -91,7 +92,7 @@ class Levels(NamedTuple):
 
 
 def read_levels(column: pd.Series, missing: Collection[str] = MISSING) -> Levels:
-    """Spellings that programs change, such as 1 and 1.0 or true and TRUE, share a key."""
+    """Spellings of one value, such as 1 and 1.0 or Male and male, share a key."""
     encoded = texts(column).dictionary_encode()
     spellings = pc.utf8_normalize(encoded.dictionary, "NFC")
     absent = {"", *missing}
@@ -108,4 +109,6 @@ def read_levels(column: pd.Series, missing: Collection[str] = MISSING) -> Levels
 def _key(text: str, number: float) -> str:
     if abs(number) < 10.0**_EXACT_DIGITS:
         return repr(number + 0.0).removesuffix(".0")
-    return text.lower() if text.lower() in ("true", "false") else text
+    # In a short code, such as the genotypes AA and Aa, case may be the whole difference.
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return folded if len(text) > 3 or folded in ("yes", "no") else text

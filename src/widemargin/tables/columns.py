@@ -93,7 +93,7 @@ def listed(names: Collection[str]) -> str:
 
 
 def folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def select(names: Sequence[str], wanted: Sequence[str]) -> list[str]:

@@ -45,9 +45,10 @@ class Drift:
         for category in preparation.categories_:
             levels = cells.read_levels(taken[category.name], preparation.missing)
             self._empty[category.name] += int((levels.positions_in([""]) == 0).sum())
-            if len(unseen := levels.codes[levels.positions_in({"", *category.categories}) < 0]):
-                example = f"a category that training never saw, such as {levels.keys[unseen[0]]!r}"
-                self._note(category.name, len(unseen), example)
+            if (unseen := levels.positions_in({"", *category.categories}) < 0).any():
+                first = str(taken[category.name].iloc[unseen.argmax()])[:40]
+                example = f"a category that training never saw, such as {first!r}"
+                self._note(category.name, int(unseen.sum()), example)
 
     def _note_far(self, name: str, values: Values, low: Any, high: Any) -> None:
         if len(values):

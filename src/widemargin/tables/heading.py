@@ -48,6 +48,13 @@ def _looks_like_names(first: list[str], others: Sequence[list[str]]) -> bool:
         [str(at + start) for at in range(len(first))] for start in (0, 1)
     ):
         return True
+    numbers = list(filter(_is_number, first))
+    if len(set(numbers)) < len(numbers):
+        return False
+    if len(numbers) > 1 and all(re.fullmatch("(19|20)[0-9][0-9]", cell) for cell in numbers):
+        years = sorted(map(int, numbers))
+        if years[-1] - years[0] < len(years):
+            return True
     recurs = False
     for place, name in enumerate(first):
         below = [row[place] for row in others if place < len(row)]
@@ -58,4 +65,4 @@ def _looks_like_names(first: list[str], others: Sequence[list[str]]) -> bool:
             recurs = True
         elif below and 2 * sum(map(_is_number, below)) > len(below):
             return True  # A word stands above numbers.
-    return not recurs and not any(map(_is_number, first))
+    return not recurs and not numbers

@@ -27,6 +27,7 @@ _SUFFIXES = {
     "libsvm": (".libsvm", ".svm", ".svmlight"),
 }
 _LIBSVM_LINE = re.compile(r"^[ \t]*[-+.\d]+[ \t]+(qid|\d+):[^\s:,;]+(\s|$)", re.MULTILINE)
+_TOTALS = "total", "totals", "total:", "grand total", "sum"
 _PART_CELLS, _FEWEST_PART_ROWS, _HEAD_ROWS = 1 << 18, 1024, 100
 
 
@@ -111,23 +112,38 @@ class TableFile:
         records = (record for record in records if "".join(record[1]).strip())
         if not (head := list(itertools.islice(records, _HEAD_ROWS))):
             return iter(())
-        said = False if header is None and layout and not layout.has_header else header
         start, self.has_header = find_start([cells for _, cells in head], expected, header)
-        if said is False and len(head) - start < _HEAD_ROWS and not _has_numbers(head):
-            self.has_header = False  # A few rows of words cannot show that they have no header.
+        # A few rows of words cannot show that they have no header.
+        if header is None and layout and not layout.has_header and not _has_numbers(head):
+            self.has_header = False
         if start:
             self.notes.append(f"starting at row {head[start][0]}")
         names = [cell.strip() for cell in head[start][1]]
         if self.has_header:
             names = [name or f"Unnamed: {place}" for place, name in enumerate(names)]
+        elif layout and (header is False or not layout.has_header):
+            is_padded = not "".join(names[len(layout.names) :])
+            names = layout.by_position(len(names[: len(layout.names)] if is_padded else names))
         else:
             self.notes.append("no header, so columns are named by position")
-            names = (
-                layout.by_position(len(names))
-                if layout and said is False
-                else columns.positions(len(names))
-            )
-        return _frames(itertools.chain(head[start + self.has_header :], records), names)
+            names = columns.positions(len(names))
+        rows = itertools.chain(head[start + self.has_header :], records)
+        return _frames(_without_totals(rows), names)
+
+
+def _without_totals(records: Iterator[Record]) -> Iterator[Record]:
+    """A last row of totals would pass for data, and its size would ruin the scaling."""
+    n_rows = n_totals = 0
+    is_total = False
+    for row, cells in records:
+        label = next(filter(None, cells)).strip()
+        is_total = label.lower() in _TOTALS
+        n_rows, n_totals = n_rows + 1, n_totals + is_total
+        yield row, cells
+    if is_total and n_totals == 1 and n_rows > 2:
+        raise TableError(
+            f"row {row}: {label!r} starts a row of totals, which is not data: delete it"
+        )
 
 
 def _has_numbers(head: list[Record]) -> bool:

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -20,18 +21,19 @@ _BLOCK = 1 << 16
 _LONGEST_CELL = 1 << 24
 # Detection cannot tell the Western code page from its neighbours, so they need --encoding.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")  # No Western word has four accents in a row.
 _END = "\0end"
 
 
 def detect_encoding(path: PathLike) -> str:
     """From the first lines that are not ASCII, wherever in the file they are."""
     with open_bytes(path) as stream:
-        blocks = iter(lambda: stream.read(_BLOCK) + stream.readline(_BLOCK), b"")
+        blocks = iter(lambda: stream.read(_BLOCK) + stream.readline(), b"")
         sample = next((it for it in blocks if not it.isascii() or b"\0" in it), b"")
     if b"\0" in sample:  # In UTF-16 a line ends in the middle of a character.
         sample = sample[: len(sample) // 4 * 4]
     best = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=0.9).best()
-    if best is None:
+    if best is None or (best.encoding == "cp1252" and _OTHER_SCRIPT.search(sample)):
         raise TableError("this is not text in UTF-8, UTF-16 or Windows-1252: use --encoding")
     return best.encoding
 
@@ -39,8 +41,8 @@ def detect_encoding(path: PathLike) -> str:
 def _lines(path: PathLike, encoding: str) -> Iterator[str]:
     with open_bytes(path) as stream, io.TextIOWrapper(stream, encoding) as text:
         try:
-            yield text.readline().lstrip("\ufeff")
-            yield from text
+            for line in itertools.chain([text.readline().lstrip("\ufeff")], text):
+                yield line.replace("\0", "")  # Fixed-width exports pad with these.
         except UnicodeError as error:
             raise TableError(f"it is not all {encoding} ({error}): use --encoding") from None
 

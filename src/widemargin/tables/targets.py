@@ -55,11 +55,13 @@ def read_target(
 
 
 def _labels(column: pd.Series) -> Values:
-    """Each class in its first spelling, or as an integer if that is written the same way."""
+    """Each class in its commonest spelling, or as an integer if that is written the same way."""
     if column.dtype.kind in "iub":
         return np.array(column.tolist())
     codes = cells.read_levels(column, ()).codes
-    spellings = cells.texts(column).take(np.unique(codes, return_index=True)[1]).to_pylist()
+    written = pd.DataFrame({"code": codes, "text": cells.texts(column).to_pandas()})
+    commonest = written.value_counts().reset_index().drop_duplicates("code").sort_values("code")
+    spellings = commonest["text"].tolist()
     if column.dtype.kind == "f":  # Whole numbers become floats when a column has gaps.
         spellings = [text.removesuffix(".0") for text in spellings]
     if all(re.fullmatch("0|-?[1-9][0-9]{0,14}", text) for text in spellings):
