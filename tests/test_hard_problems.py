@@ -113,7 +113,7 @@ def test_a_very_indefinite_kernel_ends_at_a_stationary_point():
 
 def test_a_matrix_that_is_no_kernel_does_not_hang():
     K = np.random.default_rng(0).normal(size=(60, 60))
-    with pytest.warns(ConvergenceWarning, match="not symmetric"):
+    with pytest.warns(ConvergenceWarning, match="asymmetric kernel"):
         SVC(kernel="precomputed").fit(K + 5 * np.eye(60), np.arange(60) % 2)
 
 

@@ -3,7 +3,6 @@
 import copy
 import sys
 import time
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,19 +48,31 @@ class Grid:
         gammas = sorted(by_gamma, key=lambda it: -it if isinstance(it, int | float) else 0)
         if self.deadline < np.inf:
             gammas = [gammas[i] for i in np.argsort(abs(np.arange(len(gammas)) - len(gammas) // 2))]
-        at_once = 1  # With more classes, it is their pairs that share out the threads.
-        if self.n_classes <= 2:
-            at_once = self._trainer(gammas[0], self.weights).threads_for(
-                [len(self.y)] * len(gammas)
-            )
+        trainer, everything = self._trainer(None, self.weights), list(range(len(self.splits)))
+        # If its values are cheap, the first kernel's folds are more use apart than sharing them.
+        is_cheap = self.n_classes <= 2 and self.deadline == np.inf and trainer.grams[0].cost < 1
+        jobs = []
+        for gamma in gammas:
+            # "scale" depends on the training rows, so each split has its own kernel.
+            apart = gamma == "scale" or (is_cheap and gamma == gammas[0])
+            jobs += [(gamma, [place]) for place in everything] if apart else [(gamma, everything)]
+        found: dict[Candidate, dict[int, Score]] = {candidate: {} for candidate in candidates}
 
-        def evaluate_gamma(gamma: Any) -> None:
-            part = share * len(by_gamma[gamma]) / len(candidates)
-            self._evaluate_paths(
-                gamma, by_gamma[gamma], lambda it: self.progress.advance(it * part)
-            )
+        def run(job: tuple[Any, list[int]]) -> None:
+            (gamma, places), own = job, by_gamma[job[0]]
+            part = share * len(own) / len(candidates) * len(places) / len(everything)
+            for place, scores in zip(
+                places, self._score_paths(gamma, places, own, part), strict=True
+            ):
+                for candidate, score in zip(own, scores, strict=False):
+                    found[candidate][place] = score
 
-        self.team.run(evaluate_gamma, gammas, at_once)
+        # With more classes, it is their pairs that share out the threads.
+        at_once = trainer.threads_for([len(self.y)] * len(jobs)) if self.n_classes <= 2 else 1
+        self.team.run(run, jobs, at_once)
+        for candidate, scores in found.items():
+            if len(scores) == len(everything):
+                self.scores[candidate] = [scores[place] for place in everything]
         self.ran_out |= any(it not in self.scores for it in candidates)
         return {
             it: float(np.mean([score.value for score in self.scores[it]]))
@@ -75,33 +86,30 @@ class Grid:
         kernel, limits = model._make_kernel(self.X, weights), (sys.maxsize, self.deadline)
         return Trainer(self.X, kernel, model.tol, *limits, self.cache, self.team, self.progress)
 
-    def _evaluate_paths(
-        self, gamma: Any, candidates: Sequence[Candidate], done: Callable[[float], None]
-    ) -> None:
+    def _score_paths(
+        self, gamma: Any, places: list[int], candidates: list[Candidate], share: float
+    ) -> list[list[Score]]:
+        """For each of these splits, the scores of as many candidates as there is time for."""
         if time.perf_counter() > self.deadline:
-            return
+            return [[] for _ in places]
         reductions = [
             Classification(float(C)) if self.n_classes else Regression(float(C), float(epsilon))
             for C, epsilon, _ in candidates
         ]
-        everything, by_split = list(range(len(self.splits))), []
-        # "scale" depends on the training rows, so each split has its own kernel.
-        groups = [[place] for place in everything] if gamma == "scale" else [everything]
+        splits = [self.splits[place] for place in places]
         try:
-            for group in groups:
-                splits = [self.splits[place] for place in group]
-                trainer = self._trainer(gamma, self.weights * (splits[0].weights > 0))
-                rows = hold_out(
-                    trainer,
-                    reductions,
-                    splits,
-                    self.y,
-                    self.n_classes,
-                    lambda it: done(it / len(groups)),
-                )
-                for column, place in enumerate(group):
-                    by_split.append(self.scorer.score(place, [row[column] for row in rows]))
+            trainer = self._trainer(gamma, self.weights * (splits[0].weights > 0))
+            rows = hold_out(
+                trainer,
+                reductions,
+                splits,
+                self.y,
+                self.n_classes,
+                lambda done: self.progress.advance(done * share),
+            )
         except ScaleError:
-            by_split = [[Score(np.nan)] * len(candidates)] * len(self.splits)
-        for candidate, scores in zip(candidates, zip(*by_split, strict=False), strict=False):
-            self.scores[candidate] = list(scores)
+            return [[Score(np.nan)] * len(candidates) for _ in places]
+        return [
+            self.scorer.score(place, [row[column] for row in rows])
+            for column, place in enumerate(places)
+        ]

@@ -11,6 +11,7 @@ from widemargin.arrays import Floats, Indices, Matrix, Values
 from widemargin.kernels.points import read_only
 from widemargin.kernels.sweeps import CHUNK, DenseJob, Sink, lookup_sweep
 from widemargin.runtime import simd
+from widemargin.runtime.jit import compiled
 from widemargin.runtime.threads import Team
 
 _WORTH_A_THREAD = 150e3  # ns of work
@@ -99,12 +100,8 @@ class Gram(ABC):
 
     def rounding(self, targets: Indices, sources: Indices, weights: Floats) -> tuple[Floats, float]:
         """An allowance for each error of `product`, and its multiple if no errors cancelled."""
-        sizes = np.abs(weights) * self.source_factors[sources]
-        total = float(sizes.sum())
-        shares = sizes / total if total else sizes
-        spread = math.sqrt(np.einsum("i,i", shares, shares))
-        allowances = self.target_factors[targets] * (self.roundoff * total * spread)
-        return allowances, max(1.0, _WORST / _SAFETY / spread) if spread else 1.0
+        allowance, worst_ratio = rounding_of(self.source_factors, sources, weights)
+        return self.target_factors[targets] * (self.roundoff * allowance), worst_ratio
 
     def worst_rounding(self, sources: Indices, terms: Terms) -> Floats:
         """For each output of `sums`, its allowance if no errors cancel, per unit target factor."""
@@ -168,6 +165,19 @@ class Gram(ABC):
         length = simd.padded(math.ceil(n_targets / (threads * math.ceil(parts / threads))))
         starts = range(0, n_targets, length)
         team.run(lambda start: task(start, min(start + length, n_targets)), starts, threads)
+
+
+@compiled
+def rounding_of(factors: Floats, sources: Indices, weights: Floats) -> tuple[float, float]:
+    """The length of the vector weights · factors, and its multiple if no errors cancelled."""
+    total = squares = 0.0
+    for j in range(len(sources)):
+        total += abs(weights[j]) * factors[sources[j]] if weights[j] else 0.0
+    if total == 0:
+        return 0.0, 1.0
+    for j in range(len(sources)):  # Shares of the total cannot overflow when squared.
+        squares += (weights[j] * factors[sources[j]] / total) ** 2 if weights[j] else 0.0
+    return total * math.sqrt(squares), max(1.0, _WORST / _SAFETY / math.sqrt(squares))
 
 
 def most_exact(grams: list[Gram]) -> Gram:

@@ -14,6 +14,7 @@ from widemargin.solvers.qp import QP, Iterate
 
 Status = Literal["optimal", "iteration limit", "time limit", "stalled", "no margin"]
 
+DUST = 1e-12  # of the largest coefficient
 _MOST_TIGHTENING = 1e-4
 
 
@@ -118,12 +119,13 @@ class Assessment(NamedTuple):
     n_support: int
     n_bounded: int
     ceiling: float  # the most that the residual of a variable that can rise can be
+    has_dust: bool  # whether only rounding keeps some variable off a bound
 
     @classmethod
     def exact(cls, violation: Any, primal: Any, gap: Any, used: Values, bounded: Values) -> Self:
         """For a solver that has no allowance for rounding, and no offsets."""
         counts = int(np.count_nonzero(used)), int(np.count_nonzero(used & bounded))
-        return cls(violation, violation, 0.0, primal - gap, gap, *counts, 0.0)
+        return cls(violation, violation, 0.0, primal - gap, gap, *counts, 0.0, False)
 
 
 def magnitude(qp: QP, start_f: Floats) -> float:
@@ -144,6 +146,7 @@ def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats, given: bool)
     """Assess a point. Each group's offset (the intercept) goes in `offsets`, unless `given`."""
     violation = bound = quadratic = linear = gap = shortfall = 0.0
     n_support = n_bounded = 0
+    least_room, largest = np.inf, 0.0
     lowest, highest, ceiling = np.inf, -np.inf, -np.inf
     for group in range(len(qp.group_starts) - 1):
         top = possible_top = -np.inf
@@ -162,6 +165,8 @@ def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats, given: bool)
             if can_rise and can_fall:
                 free_total += residual
                 n_free += 1
+                least_room = min(least_room, qp.upper[v] - beta, beta - qp.lower[v])
+            largest = max(largest, abs(beta))
             n_support += beta != 0
             n_bounded += beta != 0 and not (can_rise and can_fall)
             quadratic += beta * f
@@ -191,4 +196,14 @@ def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats, given: bool)
     if not abs(quadratic) < np.inf:
         violation = bound = np.inf
     dual = linear - quadratic / 2
-    return Assessment(violation, bound, highest - lowest, dual, gap, n_support, n_bounded, ceiling)
+    return Assessment(
+        violation,
+        bound,
+        highest - lowest,
+        dual,
+        gap,
+        n_support,
+        n_bounded,
+        ceiling,
+        least_room < DUST * largest,
+    )

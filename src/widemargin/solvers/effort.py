@@ -50,7 +50,7 @@ class Cache:
 
     def __init__(self, megabytes: float, *, revisited: bool = False) -> None:
         """`revisited` says that many problems on the same rows will follow one another."""
-        self._fewest_stored = 8192 if revisited else 2048
+        self.revisited, self._fewest_stored = revisited, 8192 if revisited else 2048
         self.total = self.share = int(min(max(megabytes, _SMALLEST_CACHE), 2**30) * _MEGABYTE)
         self._widest = math.isqrt(self.total // 64) // 32 * 32
         self.local = threading.local()  # each thread's `memory`, and its latest `user`

@@ -15,6 +15,7 @@ from widemargin.arrays import Floats
 from widemargin.kernels.gram import Gram, most_exact
 from widemargin.solvers import selection, stored
 from widemargin.solvers.certificate import (
+    DUST,
     Assessment,
     assess,
     best_offsets,
@@ -36,6 +37,8 @@ class Checkpoint(NamedTuple):
 
     level: int
     point: Iterate
+    goal: float  # the violation that its problem needed
+    magnitude: float
 
 
 def solve(
@@ -48,7 +51,8 @@ def solve(
     run = _Run(qp, start, effort, near)
     with np.errstate(all="ignore"):  # Overflow is expected of a precision that is too coarse.
         # On a tiny problem float32 saves nothing, and textbook answers deserve every digit.
-        is_tiny = grams[0].dtype is np.float32 and len(qp.rows) ** 2 * grams[0].cost < _TINY_WORK
+        work = len(qp.rows) ** 2 * grams[0].cost / (1000 if effort.cache.revisited else 1)
+        is_tiny = grams[0].dtype is np.float32 and work < _TINY_WORK
         for level in range(near.level if near else int(is_tiny), len(grams)):
             if grams[level].resolves(qp.rows) and run.attempt(grams, level):
                 break
@@ -63,7 +67,7 @@ class _Run:
         self.point = Iterate(start.copy(), np.zeros(len(qp.rows)))
         self.errors = np.zeros(len(qp.rows))
         self.offsets = np.zeros(len(qp.group_starts) - 1)
-        self.state = Assessment(math.inf, math.inf, 0.0, 0.0, 0.0, 0, 0, 0.0)
+        self.state = Assessment(math.inf, math.inf, 0.0, 0.0, 0.0, 0, 0, 0.0, False)
         self.outcome = Outcome.CONVERGED
         self.finest: Gram | None = None
         self.checkpoint = near
@@ -77,7 +81,7 @@ class _Run:
         """Go as far as this precision allows. Return whether there is nothing more to do."""
         gram, finer = grams[level], grams[level + 1 :]
         self._take_over(gram, level)
-        self.checkpoint = Checkpoint(level, self.point)
+        self.checkpoint = Checkpoint(level, self.point, self.tol, self.magnitude)
         # A tight `tol` is approached in two stages, in case this precision cannot reach it.
         aim = max(0.8 * self.tol, 1e-5 if gram.dtype is np.float32 else 1e-10)
         while True:
@@ -204,7 +208,7 @@ class _Run:
         qp, beta = self.qp, self.point.beta
         bounds = np.where(qp.upper - beta < beta - qp.lower, qp.upper, qp.lower)
         gaps = np.abs(bounds - beta)
-        dust = ((gaps > 0) & (gaps < 1e-12 * np.abs(beta).max())).nonzero()[0]
+        dust = ((gaps > 0) & (gaps < DUST * np.abs(beta).max())).nonzero()[0]
         if len(dust):
             errors = gram.rounding(qp.rows, qp.rows[qp.row_of[dust]], gaps[dust])[0]
             if errors.max() < 1e-3 * self.goal * gram.roundoff:  # That is, f hardly changes.
@@ -212,7 +216,7 @@ class _Run:
                 self._assess()
 
     def solution(self, grams: list[Gram]) -> Solution:
-        if self.finest and 0 < self.state.n_support - self.state.n_bounded <= 4:
+        if self.finest and self.state.has_dust:
             self._sweep_up_dust(self.finest)
         state, effort = self.state, self.effort
         if self.outcome.is_limit and state.bound > self.tol and not self.qp.is_unbounded():
@@ -222,9 +226,8 @@ class _Run:
             raise ScaleError("The kernel's values overflow float64.")
         if not math.isfinite(state.bound + state.dual) and self.qp.is_unbounded():
             self.outcome = Outcome.UNBOUNDED
-        proven, dtype = state.bound <= self.tol, np.dtype(self.finest.dtype)
-        certificate = effort.certificate(state, self.outcome, proven=proven, precision=dtype.name)
+        proven, dtype = state.bound <= self.tol, self.finest.dtype.__name__
+        certificate = effort.certificate(state, self.outcome, proven=proven, precision=dtype)
         f = self._values(grams)
-        return Solution(
-            self.point.beta, f, self.offsets, state.ceiling, certificate, self.checkpoint
-        )
+        checkpoint = self.checkpoint and self.checkpoint._replace(goal=self.goal)
+        return Solution(self.point.beta, f, self.offsets, state.ceiling, certificate, checkpoint)

@@ -10,13 +10,13 @@ The *violation* is by how much the highest of the former exceeds the lowest of t
 and `tol` bounds it, as in LIBSVM.
 """
 
-import itertools
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from widemargin.arrays import Floats, Indices
+from widemargin.runtime.jit import compiled, subroutine
 
 
 class QP(NamedTuple):
@@ -58,7 +58,7 @@ class QP(NamedTuple):
             beta = np.bincount(self.row_of, beta, len(self.rows))  # type: ignore[assignment]
             used = beta.nonzero()[0]
             return self.rows[used], beta[used]
-        used = beta.nonzero()[0]
+        used = (beta != 0).nonzero()[0]
         return self.rows[self.row_of[used]], beta[used]
 
 
@@ -67,22 +67,57 @@ def feasible(qp: QP, sums: Sequence[float], guess: Floats, residual: Floats) -> 
 
     As few variables as possible make up a sum: those that most want to, judging by `residual`.
     """
-    nudged = guess * (1 + 1e-13)  # A scaled point must not miss its scaled bounds by rounding.
-    point = np.where(nudged >= qp.upper, qp.upper, np.where(nudged <= qp.lower, qp.lower, guess))
-    for total, (start, stop) in zip(sums, itertools.pairwise(qp.group_starts), strict=True):
-        beta = point[start:stop]
-        deficit, dust = total - beta.sum(), 1e-14 * (np.abs(beta).sum() + abs(total))
-        if abs(deficit) <= dust:
-            continue
-        bound = (qp.upper if deficit > 0 else qp.lower)[start:stop]
-        order = (beta != bound).nonzero()[0]
-        order = order[np.argsort(-np.sign(deficit) * residual[start:stop][order])]
-        count = np.searchsorted(np.abs(bound - beta)[order].cumsum(), abs(deficit) + dust)
-        beta[order[:count]] = bound[order[:count]]
-        if count < len(order) and abs(rest := total - beta.sum()) > dust:
-            v = order[count]
-            beta[v] = min(max(beta[v] + rest, qp.lower[start + v]), qp.upper[start + v])
-    return point
+    beta = np.array(guess)
+    make_feasible(qp, np.array(sums, float), beta, residual, np.empty(len(beta), np.intp))
+    return beta
+
+
+@compiled
+def make_feasible(qp: QP, sums: Floats, beta: Floats, residual: Floats, heap: Indices) -> None:
+    """`feasible`, in place."""
+    for group in range(len(sums)):
+        start, stop = qp.group_starts[group], qp.group_starts[group + 1]
+        deficit, lost, size = sums[group], 0.0, abs(sums[group])
+        for v in range(start, stop):
+            nudged = beta[v] * (1 + 1e-13)  # A scaled point must not miss its bounds by rounding.
+            if nudged >= qp.upper[v] or nudged <= qp.lower[v]:
+                beta[v] = qp.upper[v] if nudged >= qp.upper[v] else qp.lower[v]
+            deficit, lost = _subtract_exactly(deficit, lost, beta[v])
+            size += abs(beta[v])
+        dust, sign = 1e-15 * size, np.sign(deficit + lost)
+        bounds, count = qp.upper if sign > 0 else qp.lower, 0
+        for v in range(start, stop if abs(deficit + lost) > dust else start):
+            heap[count] = v
+            count += beta[v] != bounds[v]
+        for place in range(count // 2 - 1, -1, -1):
+            _sift_down(heap, place, count, residual, sign)
+        while count and sign * (deficit + lost) > dust:
+            v, before = heap[0], beta[heap[0]]
+            fits = abs(bounds[v] - before) <= abs(deficit + lost) + dust
+            beta[v] = bounds[v] if fits else before + (deficit + lost)
+            deficit, lost = _subtract_exactly(deficit, lost, beta[v] - before)
+            count -= 1
+            heap[0] = heap[count]
+            _sift_down(heap, 0, count, residual, sign)
+
+
+@subroutine
+def _subtract_exactly(total: float, lost: float, term: float) -> tuple[float, float]:
+    """Knuth's two-sum: the rounding error of total - term is added to `lost`."""
+    rounded = total - term
+    taken = total - rounded
+    return rounded, lost + (total - (rounded + taken)) + (taken - term)
+
+
+@subroutine
+def _sift_down(heap: Indices, place: int, count: int, keys: Floats, sign: float) -> None:
+    while 2 * place + 1 < count:
+        child = 2 * place + 1
+        child += child + 1 < count and sign * keys[heap[child + 1]] > sign * keys[heap[child]]
+        if not sign * keys[heap[child]] > sign * keys[heap[place]]:
+            break
+        heap[place], heap[child] = heap[child], heap[place]
+        place = child
 
 
 class Iterate(NamedTuple):

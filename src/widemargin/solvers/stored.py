@@ -5,6 +5,7 @@ import numpy as np
 from widemargin.arrays import Floats
 from widemargin.kernels.gram import Gram
 from widemargin.runtime import simd
+from widemargin.runtime.jit import compiled
 from widemargin.solvers import selection, smo
 from widemargin.solvers.effort import Effort, Outcome, Watch, row_length
 from widemargin.solvers.newton import newton_step
@@ -17,7 +18,7 @@ def solve_stored(
     gram: Gram, qp: QP, point: Iterate, tol: float, effort: Effort, *, whole: bool
 ) -> Outcome:
     """Bring the violation within `tol`. `whole` says that this is not a subproblem."""
-    space = _Workspace.last_used(gram, qp, effort) or _Workspace(gram, qp, effort)
+    space = Workspace.last_used(gram, qp, effort) or Workspace(gram, qp, effort)
     store, ws, writer, n_rows = space.store, space.ws, space.writer, len(qp.rows)
     inner = Iterate(point.beta, np.zeros(store.values.shape[1]))
     inner.f[:n_rows] = point.f
@@ -58,8 +59,7 @@ def solve_stored(
                 counts[smo.SINCE_NEWTON] = 0
                 newton_step(qp, inner, store, members, ws.block.view(np.float64))
 
-    effort.kernel_values += int(counts[smo.ROWS]) * n_rows
-    effort.steps_since_newton = int(counts[smo.SINCE_NEWTON])
+    space.account(effort)
     point.f[:] = inner.f[:n_rows]
     return outcome
 
@@ -67,18 +67,32 @@ def solve_stored(
 def product(gram: Gram, qp: QP, beta: Floats, effort: Effort) -> Floats:
     """Kβ, from the rows that are still stored where there are some."""
     f = np.zeros(row_length(len(qp.rows)))
-    if space := _Workspace.last_used(gram, qp, effort):
-        slots = space.store.slot_of[qp.row_of]
-        stored = ((slots >= 0) & (beta != 0)).nonzero()[0]
-        smo.add_rows(space.store.values, slots[stored], beta[stored], f)
-        beta = np.where(slots >= 0, 0.0, beta)
+    if beta.any() and (space := Workspace.last_used(gram, qp, effort)):
+        beta = beta.copy()
+        add_stored(qp, space.store, space.ws, beta, f)
     f = f[: len(qp.rows)]
     if beta.any():
         f += effort.product(gram, qp.rows, *qp.by_row(beta))
     return f
 
 
-class _Workspace:
+@compiled
+def add_stored(qp: QP, store: smo.Store, ws: smo.WorkingSet, beta: Floats, f: Floats) -> int:
+    """f += Kβ for the variables whose rows are stored. Zero those, and count the others."""
+    count = missing = 0
+    for v in range(len(beta)):
+        slot = store.slot_of[qp.row_of[v]]
+        if beta[v] != 0 and slot >= 0:
+            ws.column[count], ws.before[count], beta[v] = slot, beta[v], 0.0
+            count += 1
+        missing += beta[v] != 0
+        if count == len(ws.column) or v == len(beta) - 1:
+            smo.add_rows(store.values, ws.column[:count], ws.before, f)
+            count = 0
+    return missing
+
+
+class Workspace:
     """A thread's share of the cache, laid out for one set of rows. Like problems can reuse it."""
 
     def __init__(self, gram: Gram, qp: QP, effort: Effort) -> None:
@@ -115,9 +129,15 @@ class _Workspace:
         self.writer = gram.row_writer(qp.rows, values, missing_slots, effort.team)
         cache.local.user = self
 
+    def account(self, effort: Effort) -> None:
+        effort.steps, _, n_rows, effort.steps_since_newton = self.ws.counts[
+            : smo.SLOTS_USED
+        ].tolist()
+        effort.kernel_values += n_rows * len(self.store.slot_of)
+
     @staticmethod
-    def last_used(gram: Gram, qp: QP, effort: Effort) -> "_Workspace | None":
-        space: _Workspace | None = getattr(effort.cache.local, "user", None)
+    def last_used(gram: Gram, qp: QP, effort: Effort) -> "Workspace | None":
+        space: Workspace | None = getattr(effort.cache.local, "user", None)
         if space is None:
             return None
         its_gram, rows, n_variables = space._key

@@ -39,14 +39,24 @@ def solve_paths(
     A fold starts from its own last solution, or failing that from `first` or another fold's.
     """
     latest: list[Solved | None] = [first] * len(weightings)
-    for reduction in reductions:
+    for step, reduction in enumerate(reductions):
         row: list[tuple[Solved, float]] = []
+        is_relaxed = step > 0 and reduction.relaxes(reductions[step - 1])
         for fold, weights in enumerate(weightings):
-            near, started = latest[fold] or (row[-1][0] if row else None), time.perf_counter()
-            solved = trainer.solve(reduction, task._replace(weights=weights), near, effort.afresh())
+            solved, started = latest[fold], time.perf_counter()
+            # Bounds that hold nothing back can widen without changing the optimum.
+            if not (is_relaxed and solved and _is_unhindered(solved.certificate)):
+                near = solved or (row[-1][0] if row else None)
+                solved = trainer.solve(
+                    reduction, Task(task.rows, task.y, weights), near, effort.afresh()
+                )
             row.append((solved, time.perf_counter() - started))
             latest[fold] = solved
         yield row
+
+
+def _is_unhindered(certificate: Certificate) -> bool:
+    return certificate.status == "optimal" and not certificate.n_bounded
 
 
 def held_out_values(

@@ -40,12 +40,19 @@ class Reduction(ABC):
         """The decision value everywhere if there is nothing to learn, and otherwise 0."""
         return 0.0
 
+    def relaxes(self, other: "Reduction") -> bool:
+        """Whether the only difference from `other` is wider bounds."""
+        return False
+
 
 class _TwoClasses(Reduction):
     def constant(self, task: Task) -> float:
         """A class that a fold leaves without rows loses to one that has some."""
-        split = np.count_nonzero(task.y > 0)
-        first, second = task.weights[:split].any(), task.weights[split:].any()
+        counted = (task.weights > 0).nonzero()[0]
+        first, second = (
+            len(counted) and task.y[counted[0]] > 0,
+            len(counted) and task.y[counted[-1]] < 0,
+        )
         return 0.0 if first and second else 1.0 if first else -1.0
 
 
@@ -66,6 +73,9 @@ class Classification(_TwoClasses):
 
     def state(self, task: Task) -> tuple[QP, list[float]]:
         return QP.one_per_row(task.rows, task.y, *_signed_bounds(task, self.C)), [0.0]
+
+    def relaxes(self, other: Reduction) -> bool:
+        return isinstance(other, Classification) and other.C <= self.C
 
 
 @dataclass(frozen=True)

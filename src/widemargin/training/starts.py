@@ -53,17 +53,14 @@ def from_guess(qp: QP, sums: list[float], guess: Guess) -> Floats:
     return feasible(qp, sums, beta, keenness)
 
 
-def from_neighbour(qp: QP, sums: list[float], other: QP, solution: Solution) -> Floats:
-    """Start from the solution of a problem that differs only in its bounds, sums and targets."""
-    beta, growth = solution.beta, 1.0
-    if len(used := beta.nonzero()[0]):
-        few = used[:: 1 + len(used) // 15]  # Some may now be held out, so take the most of several.
-        with np.errstate(invalid="ignore"):
-            ratios = (qp.upper[few] - qp.lower[few]) / (other.upper[few] - other.lower[few])
-        growth = float(ratios.max())
-    return feasible(
-        qp, sums, beta * _scale(growth, solution.certificate), qp.target - solution.f[qp.row_of]
-    )
+def growth_from(qp: QP, other: QP, solution: Solution) -> float:
+    """How to scale the solution of a problem that differs only in its bounds, sums and targets."""
+    used, ratio = (solution.beta != 0).nonzero()[0], 0.0
+    for v in used[:: 1 + len(used) // 15].tolist():  # The first that is not now held out will do.
+        room, before = (it.upper.item(v) - it.lower.item(v) for it in (qp, other))
+        if ratio := room / before:
+            break
+    return _scale(ratio, solution.certificate)
 
 
 def _scatter(qp: QP) -> Floats:

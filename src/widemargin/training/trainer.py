@@ -15,12 +15,12 @@ from widemargin.kernels.formulas import is_linear
 from widemargin.kernels.gram import Gram, Kernel
 from widemargin.model import KernelModel
 from widemargin.runtime.threads import Team
-from widemargin.solvers import precision
+from widemargin.solvers import nearby, precision
 from widemargin.solvers.certificate import Assessment, Certificate
 from widemargin.solvers.effort import Cache, Effort, Outcome
 from widemargin.solvers.linear import linear_kernel
 from widemargin.solvers.linear.design import Features
-from widemargin.solvers.qp import QP
+from widemargin.solvers.qp import QP, feasible
 from widemargin.solvers.solution import Solution
 from widemargin.training import starts
 from widemargin.training.progress import Progress
@@ -61,7 +61,7 @@ def _constant(qp: QP, value: float, effort: Effort) -> Solved:
     nothing = np.zeros(len(qp.target))
     state = Assessment.exact(0.0, 0.0, 0.0, nothing != 0, nothing != 0)
     certificate = effort.certificate(state, Outcome.CONVERGED, proven=True)
-    solution = Solution(nothing, nothing, np.zeros(1), 0.0, certificate, None)
+    solution = Solution(nothing, nothing[: len(qp.rows)], np.zeros(1), 0.0, certificate, None)
     return Solved(qp, solution, 1.0, value, certificate)
 
 
@@ -95,22 +95,24 @@ class Trainer:
     ) -> Solved:
         """Solve a task, starting from a like problem on the same rows, a guess, or nothing."""
         qp, sums = reduction.state(task)
-        checkpoint = None
         if constant := reduction.constant(task):
             return _constant(qp, constant, effort)
         if isinstance(near, Solved):
-            checkpoint = near.solution.checkpoint
-            start = starts.from_neighbour(qp, sums, near.qp, near.solution)
-        elif near is not None:
-            start = starts.from_guess(qp, sums, near)
-        else:
-            start = starts.cold(qp, sums)
-        if self._features:
-            solution = linear_kernel.solve(
-                self._features, self.grams, qp, sums, start, effort, checkpoint
+            growth, checkpoint = (
+                starts.growth_from(qp, near.qp, near.solution),
+                near.solution.checkpoint,
             )
+            if checkpoint and not self._features:
+                solution = nearby.solve(self.grams, qp, sums, growth, effort, checkpoint)
+                return Solved(qp, solution, *reduction.read(solution))
+            residual = qp.target - near.solution.f[qp.row_of]
+            start = feasible(qp, sums, growth * near.solution.beta, residual)
         else:
-            solution = precision.solve(self.grams, qp, start, effort, checkpoint)
+            start = starts.cold(qp, sums) if near is None else starts.from_guess(qp, sums, near)
+        if self._features:
+            solution = linear_kernel.solve(self._features, self.grams, qp, sums, start, effort)
+        else:
+            solution = precision.solve(self.grams, qp, start, effort)
         return Solved(qp, solution, *reduction.read(solution))
 
     def model(

@@ -27,10 +27,9 @@ def solve(
     sums: list[float],
     start: Floats,
     effort: Effort,
-    near: precision.Checkpoint | None,
 ) -> Solution:
     if qp.is_unbounded():
-        return precision.solve(grams, qp, start, effort, near)
+        return precision.solve(grams, qp, start, effort)
     n, is_wide = len(qp.rows), features.width > hessians.WIDEST_DIRECT
     passes = min(hessians.newton_cost(features, n, features.width, 40), 40 if is_wide else 60)
     linear_cost = 3e6 + 2 * passes * n * features.pass_cost
@@ -39,7 +38,7 @@ def solve(
         steps = effort.max_steps if is_wide else effort.steps + int(linear_cost / _STEP_COST)
         trial = replace(effort, max_steps=min(steps, effort.max_steps))
         try:
-            solution = precision.solve(grams, qp, start, trial, near)
+            solution = precision.solve(grams, qp, start, trial)
         except ScaleError:
             pass
         else:

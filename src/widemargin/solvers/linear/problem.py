@@ -104,12 +104,13 @@ class Problem(ABC):
         if verdict.shortfall > tol:
             return verdict
         state, (z, beta) = verdict.state, verdict.answer
+        size = (self.penalty * z) @ z
         effect = max(state.violation, tol * verdict.unit / 100 if tol < math.inf else 0.0)
         mismatch = self.penalty * (z - self.combine(beta))
-        if not mismatch @ mismatch < (0.01 * effect / self.strictness) ** 2 * (z @ z):
+        if not mismatch @ mismatch < (0.01 * effect / self.strictness) ** 2 * size:
             mismatch[np.abs(mismatch) <= 1e-14 * self.combine(np.abs(beta), power=1)] = 0
         extra = float(mismatch @ mismatch) / 2
-        shift = self.strictness * np.sqrt(2 * extra / (self.penalty @ z**2)) if extra else 0.0
+        shift = self.strictness * np.sqrt(2 * extra / size) if extra else 0.0
         if self.strictness > 1 and shift > 0.01 * state.violation:
             shift = min(shift, 2 * np.abs(self.times(mismatch)).max())
         violation = state.violation + float(shift)
