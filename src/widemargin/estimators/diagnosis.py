@@ -80,7 +80,7 @@ def shortfall(certificate: Certificate, advice: str) -> str:
     if certificate.rounding > certificate.violation / 100:
         cause = "float64 cannot resolve this problem to within tol."
     else:
-        cause = "The solver stopped making progress, as it can on extreme scales or an asymmetric kernel."
+        cause = "The solver stalled, as it can on extreme scales or an asymmetric kernel."
     return f"{cause} {result}{advice} {_EASIER}"
 
 
