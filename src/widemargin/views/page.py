@@ -48,7 +48,8 @@ class Picture:
             figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
         source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
         caption = escape(self.caption)
-        return f'<figure><img src="{source}" alt="{caption}"><figcaption>{caption}</figcaption></figure>'
+        image = f'<img src="{source}" alt="{caption}">'
+        return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
 
 
 def page(title: str, blocks: Iterable[Block]) -> str:

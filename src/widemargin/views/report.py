@@ -22,7 +22,7 @@ from widemargin.views.plots import scores, search, window
 from widemargin.views.plots.boundary import boundary
 from widemargin.views.plots.curve import curve
 from widemargin.views.plots.descent import descent
-from widemargin.views.plots.margins import margins
+from widemargin.views.plots.margins import height, margins
 from widemargin.views.subject import Subject
 
 _MOST_BARS = 20
@@ -134,8 +134,7 @@ def _pictures(subject: Subject) -> Iterator[Block]:
     )
     if subject.is_regressor:
         caption = "The errors against the tube. Those inside it cost nothing."
-    height = np.clip(1.5 + 0.25 * len(subject.classes), 4, 12) if subject.has_classes else 4
-    yield Picture(caption, lambda ax: margins(*given, ax=ax), (7, float(height)))
+    yield Picture(caption, lambda ax: margins(*given, ax=ax), (7, height(subject)))
     searches = [getattr(layer, "search_", layer) for layer in subject.layers]
     if found := [one for one in searches if not search.obstacle(one)]:
         caption = "The cross-validated score of each setting that the search tried."

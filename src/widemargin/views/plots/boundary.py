@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import TwoSlopeNorm
 from scipy.ndimage import uniform_filter
 
 from widemargin.arrays import Floats
@@ -85,9 +86,16 @@ def side_colours(function: Function) -> tuple[str, str]:
     return style.colour(function.negative), style.colour(function.positive)
 
 
+def side_scale(function: Function, values: Floats) -> TwoSlopeNorm:
+    """From values to colours: white at 0, and full strength well beyond the margins."""
+    reach = abs(values).max() or 1.0
+    if function.subject.has_classes:
+        return TwoSlopeNorm(0, -min(3.0, reach), min(3.0, reach))
+    return TwoSlopeNorm(0, min(values.min(), -1e-9 * reach), max(values.max(), 1e-9 * reach))
+
+
 def _shade(ax: Any, function: Function, grid: list[Floats], values: Floats) -> None:
     has_margins = function.subject.has_classes
-    reach = min(3.0, abs(values).max()) if has_margins else abs(values).max()
     ax.imshow(
         values,
         extent=(grid[0].min(), grid[0].max(), grid[1].min(), grid[1].max()),
@@ -95,8 +103,7 @@ def _shade(ax: Any, function: Function, grid: list[Floats], values: Floats) -> N
         aspect="auto",
         interpolation="bilinear",
         cmap=style.diverging(*side_colours(function)),
-        vmin=-reach,
-        vmax=reach,
+        norm=side_scale(function, values),
     )
     if style.contour(ax, grid, values, 0, style.BOUNDARY):
         style.key(ax, f"{'boundary' if has_margins else 'frontier'}, f = 0", style.BOUNDARY)
@@ -145,5 +152,5 @@ def _measure(ax: Any, grid: list[Floats], values: Floats) -> None:
     arrow(foot - along, tip, "-|>")
     write("w", tip, across)
     arrow(foot + along - across / length, foot + along + across / length, "<|-|>")
-    write(f"2/‖w‖ = {2 / length:.3g}", foot + along + 0.5 * across / length, along / span / 0.22)
+    write(f"2/‖w‖ = {2 / length:.3g}", foot + along + across / length, across)
     ax.set_aspect("equal")

@@ -76,7 +76,7 @@ def descent(
         if len(shown) > 1:
             style.key(plane, "earlier steps", {"color": "#999999", "linewidth": 0.9})
     plane.set(xlim=ends[0], ylim=ends[1])
-    style.finish(plane, window.labels, [window.note, sample_note(rows, subject.n_rows)], 3)
+    style.finish(plane, window.labels, [window.note, sample_note(rows, subject.n_rows)])
     return _animation(plane, draw, svm.path_steps_[shown]) if animate else ax
 
 

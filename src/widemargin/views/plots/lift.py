@@ -4,7 +4,7 @@ import itertools
 from typing import Any
 
 import numpy as np
-from mpl_toolkits.mplot3d.art3d import Poly3DCollection
+from mpl_toolkits.mplot3d.art3d import Poly3DCollection  # type: ignore[import-untyped]
 
 from widemargin.arrays import Floats
 from widemargin.views.functions import Function
@@ -41,7 +41,7 @@ def lift(
         (_draw_line if len(labels) == 2 else _draw_plane)(ax, plane, ends)
         draw_marks(ax, subject, function, rows, places)
     if len(labels) == 2:
-        x = np.linspace(*ends[0], 200)
+        x = np.linspace(ends[0, 0], ends[0, 1], 200)
         ax.plot(x, x**2, color="#999999", linewidth=0.8, zorder=1)
     ax.set(**{f"{axis}lim": pair for axis, pair in zip("xyz", ends, strict=False)})
     return style.finish(ax, labels, [window.note, sample_note(rows, len(among))])

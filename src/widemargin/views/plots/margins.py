@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import PercentFormatter
 
 from widemargin.arrays import Floats, Indices
 from widemargin.views.functions import Function, nearest_contests
@@ -11,7 +10,7 @@ from widemargin.views.plots import style
 from widemargin.views.plots.points import sample_note
 from widemargin.views.subject import Subject
 
-_MOST_HISTOGRAMS = 3
+_MOST_CLASSES = 30
 
 
 def margins(model: Any, X: Any, y: Any = None, *, ax: Any = None, pair: Any = None) -> Any:
@@ -39,43 +38,42 @@ def margins(model: Any, X: Any, y: Any = None, *, ax: Any = None, pair: Any = No
     else:
         values, name, lines = function(subject.take(rows)), "f(x)", {"frontier": [0.0]}
 
-    labels = subject.labels[rows]
-    n_classes = len(np.unique(labels))
-    ax = style.flat_axes(ax, (6.4, float(np.clip(1.5 + 0.25 * n_classes, 4, 12))))
-    draw = _histograms if n_classes <= _MOST_HISTOGRAMS else _strips
-    height_name = draw(ax, subject, values, labels)
+    ax = style.flat_axes(ax, (6.4, height(subject)))
+    notes = [_histograms(ax, subject, values, subject.labels[rows]), sample_note(rows, len(among))]
     for (label, places), look in zip(lines.items(), (style.BOUNDARY, style.MARGIN), strict=False):
         drawn = [ax.axvline(place, **look) for place in places]
         drawn[0].set_label(label)
-    return style.finish(ax, [name, height_name], [sample_note(rows, len(among))], columns=5)
+    return style.finish(ax, [name], notes)
+
+
+def height(subject: Subject) -> float:
+    """Inches enough for a histogram of each class."""
+    return 3.0 + 0.33 * min(_MOST_CLASSES, len(subject.classes) if subject.has_classes else 1)
 
 
 def _histograms(ax: Any, subject: Subject, values: Floats, labels: Indices) -> str:
+    """Draw one above another, and return a note if some classes are left out."""
     low, high = values.min(), values.max()
-    width = (high - low or 1.0) / np.clip(2 * np.sqrt(len(values)), 10, 50)
-    if subject.has_classes and width < 1:  # The rows on the margin then share one bar.
+    width = (high - low or 1.0) / np.clip(3 * np.sqrt(len(values)), 10, 60)
+    if subject.has_classes and width < 1:  # 0 is then an edge, and 1 the middle of a bar.
         width = 1 / (round(1 / width) + 0.5)
     edges = width * np.arange(np.floor(low / width), np.floor(high / width) + 2)
-    for place, label in enumerate(np.unique(labels).tolist()):
-        own, shade = values[labels == label], style.colour(label)
-        shares = np.histogram(own.clip(edges[0], edges[-1]), edges)[0] / len(own)
-        name = style.literal(subject.class_names[label]) if subject.has_classes else "data"
-        look = {"facecolor": (shade, 0.18), "edgecolor": shade, "linewidth": 1.3}
-        ax.stairs(shares, edges, fill=True, hatch=("", "///", "..")[place], label=name, **look)
-    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=None))
-    return "share of the class" if subject.has_classes else "share of the rows"
-
-
-def _strips(ax: Any, subject: Subject, values: Floats, labels: Indices) -> str:
-    present, rng = np.unique(labels).tolist(), np.random.default_rng(0)
-    groups = [values[labels == label] for label in present]
-    for place, (label, own) in enumerate(zip(present, groups, strict=True)):
-        own = np.r_[own.min(), own.max(), rng.permutation(own)[:300]] if len(own) > 300 else own
-        heights = place + rng.uniform(-0.3, 0.3, len(own))
-        look = {"color": style.colour(label), "marker": style.marker(label), "linewidths": 0}
-        ax.scatter(own, heights, 12, alpha=0.55, rasterized=len(values) > 3000, **look)
-    quartiles = np.array([np.percentile(own, [25, 75]) for own in groups])
-    ax.hlines(range(len(present)), *quartiles.T, style.INK, linewidth=2.5, label="middle half")
-    ax.set_yticks(range(len(present)), [style.literal(subject.class_names[i]) for i in present])
-    ax.set_ylim(len(present) - 0.4, -0.6)
-    return "class"
+    groups = {label: values[labels == label] for label in np.unique(labels).tolist()}
+    shown = sorted(sorted(groups, key=lambda label: groups[label].mean())[:_MOST_CLASSES])
+    for level, label in enumerate(shown[::-1]):
+        counts = np.histogram(groups[label].clip(edges[0], edges[-1]), edges)[0]
+        if subject.has_classes:  # Each has a scale of its own, on which a single row still shows.
+            counts = level + np.maximum(0.85 * counts / counts.max(), 0.03 * (counts > 0))
+        look = {"facecolor": style.tint(style.colour(label), 0.55), "linewidth": 0.9}
+        ax.stairs(counts, edges, baseline=level, fill=True, edgecolor=style.colour(label), **look)
+    if not subject.has_classes:
+        ax.set_ylabel("rows")
+        return ""
+    names = [
+        f"{style.literal(subject.class_names[label])}\n{np.mean(groups[label] <= 0):.1%} below 0"
+        for label in shown[::-1]
+    ]
+    ax.set_yticks(np.arange(len(shown)) + 0.4, names, fontsize="small" if len(shown) > 4 else None)
+    ax.tick_params("y", length=0)
+    ax.set_ylim(-0.05, len(shown))
+    return f"The {len(shown)} weakest of {len(groups):,} classes." * (len(shown) < len(groups))

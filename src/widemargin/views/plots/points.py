@@ -24,10 +24,11 @@ def point_area(count: int) -> float:
     return float(np.clip(520 / np.sqrt(max(count, 1)), 9, 46))
 
 
-def draw_points(ax: Any, subject: Subject, rows: Indices, places: Floats, **look: Any) -> list[Any]:
+def draw_points(ax: Any, subject: Subject, rows: Indices, places: Floats) -> None:
     """Draw each class in its own colour and marker, the commonest first so that it hides none."""
-    labels, drawn = subject.labels[rows], []
-    look = {"s": point_area(len(rows)), "edgecolors": "white", "linewidths": 0.4, **look}
+    labels = subject.labels[rows]
+    area = point_area(len(rows))
+    look: dict[str, Any] = {"edgecolors": "white", "linewidths": min(0.5, area / 60)}
     if ax.name == "3d":
         look["depthshade"] = False
     present = np.unique(labels).tolist()
@@ -36,15 +37,15 @@ def draw_points(ax: Any, subject: Subject, rows: Indices, places: Floats, **look
         own = labels == label
         named = {"label": name} if len(present) <= _MOST_NAMED_CLASSES else {}
         zorder = {"zorder": 3.9 - 0.8 * own.mean()}
-        drawn.append(
+        (
             ax.scatter(
                 *places[own].T,
+                s=area * (1 if style.marker(label) in "osD" else 1.35),  # to look as large
                 color=style.colour(label),
                 marker=style.marker(label),
                 **zorder | named | look,
             )
         )
-    return drawn
 
 
 def draw_marks(
@@ -71,8 +72,9 @@ def draw_marks(
             if not subject.has_kernel:
                 near = margins <= 1 + getattr(subject.svm, "tol", 0.0)
                 marks.append(("on or inside the margin", near, ring | {"edgecolors": style.INK}))
-        cross = {"marker": "x", "color": style.INK, "s": 1.1 * area, "zorder": 5}
-        marks.append(("misclassified", wrong, cross | {"linewidths": 0.4 + area / 60}))
+        # It goes behind the point, whose class then still shows.
+        cross = {"marker": "x", "color": style.INK, "s": 4.4 * area, "zorder": 2.9}
+        marks.append(("misclassified", wrong, cross | {"linewidths": 0.5 + area / 40}))
     for name, chosen, look in marks:
         if chosen.any():
             faint = {"alpha": 0.45} if chosen.sum() > 200 else {}

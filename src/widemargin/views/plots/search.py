@@ -10,6 +10,7 @@ from widemargin.arrays import Floats
 from widemargin.views.plots import style
 
 _SCORE = "mean test score"
+_ROOM = 0.6  # around the outermost trials, in natural logarithms
 
 
 def searched(results: Any, name: str) -> Any:
@@ -76,13 +77,12 @@ def _map(ax: Any, places: Floats, scores: Floats) -> None:
     floor = floor if floor < scores.max() else scores.min()
     look = {"cmap": "cividis", "vmin": floor, "vmax": scores.max()}
     logs = np.log(places)
-    if np.linalg.matrix_rank(logs - logs.mean(axis=0), tol=1e-9) == 2:
-        grid = np.meshgrid(*(np.linspace(axis.min(), axis.max(), 150) for axis in logs.T))
-        between = griddata(logs, scores, tuple(grid))
-        ax.pcolormesh(*np.exp(grid), between, shading="gouraud", rasterized=True, **look)
+    low, high = logs.min(axis=0) - _ROOM, logs.max(axis=0) + _ROOM
+    grid = np.meshgrid(*np.linspace(low, high, 300).T)
+    nearest = griddata(logs, scores, tuple(grid), "nearest")  # It invents no score.
+    ax.pcolormesh(*np.exp(grid), nearest, rasterized=True, **look)
     dots = ax.scatter(*places.T, 28, scores, edgecolors="white", linewidths=0.7, zorder=3, **look)
-    ax.use_sticky_edges = False
-    ax.margins(0.04)
+    ax.set(xlim=np.exp([low[0], high[0]]), ylim=np.exp([low[1], high[1]]))
     extend = "min" if scores.min() < floor else "neither"
     ax.figure.colorbar(dots, ax=ax, label=_SCORE, extend=extend)
 

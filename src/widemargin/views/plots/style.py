@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, to_rgb
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
@@ -12,7 +13,7 @@ _MARKERS = ("o", "^", "s", "D", "v", "P", "<", "*", ">", "p", "h")
 INK = "#1A1A1A"
 BOUNDARY: dict[str, Any] = {"color": INK, "linewidth": 1.6, "linestyle": "-"}
 MARGIN: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": "--"}
-_LONGEST_NAME = 40
+_LONGEST_NAME, _LETTERS_PER_INCH = 40, 18
 
 
 def colour(label: int | None) -> str:
@@ -28,7 +29,7 @@ def tint(shade: str, strength: float) -> tuple[float, float, float]:
     return red, green, blue
 
 
-def diverging(negative: str, positive: str, strength: float = 0.42) -> LinearSegmentedColormap:
+def diverging(negative: str, positive: str, strength: float = 0.3) -> LinearSegmentedColormap:
     stops = [tint(negative, strength), (1.0, 1.0, 1.0), tint(positive, strength)]
     return LinearSegmentedColormap.from_list("sides", stops)
 
@@ -58,10 +59,11 @@ def solid_axes(ax: Any) -> Any:
     if ax.name != "3d":
         raise ValueError('This plot needs 3-D axes: make them with projection="3d".')
     ax.computed_zorder = False
-    ax.set_box_aspect((4, 4, 3), zoom=0.9)
+    ax.set_box_aspect((4, 4, 3), zoom=0.98)
     for axis in ax.xaxis, ax.yaxis, ax.zaxis:
         axis.set_pane_color((1, 1, 1, 0))
         axis.get_major_locator().set_params(nbins=5)
+    ax.tick_params(grid_color="#E0E0E0")
     return ax
 
 
@@ -78,10 +80,12 @@ def contour(ax: Any, grid: Sequence[Any], values: Any, level: float, look: dict[
     return ax.contour(*grid, values, [level], zorder=2, **looks)
 
 
-def finish(ax: Any, labels: Sequence[str], notes: Sequence[str] = (), columns: int = 4) -> Any:
+def finish(ax: Any, labels: Sequence[str], notes: Sequence[str] = ()) -> Any:
     """Name the axes, put the notes above them and the legend below, where they hide no data."""
     ax.set(**{f"{axis}label": label for axis, label in zip("xyz", labels, strict=False)})
-    if note := "\n".join(textwrap.fill(note, 90) for note in notes if note):
+    inches = ax.bbox.width / ax.figure.dpi
+    width = max(30, int(0.9 * _LETTERS_PER_INCH * inches))
+    if note := "\n".join(textwrap.fill(note, width) for note in notes if note):
         ax.set_title(note, loc="left", fontsize="small", color="#444444")
     handles, names = ax.get_legend_handles_labels()
     if handles:
@@ -90,13 +94,22 @@ def finish(ax: Any, labels: Sequence[str], notes: Sequence[str] = (), columns: i
             names,
             loc="upper center",
             bbox_to_anchor=(0.5, 0),
-            borderaxespad=1.5 if ax.name == "3d" else 4.4,
-            ncols=min(columns, max(1, 90 // (8 + max(map(len, names))))),
+            borderaxespad=2 if ax.name == "3d" else 4.4,
+            ncols=_columns(names, inches),
             frameon=False,
             fontsize="small",
             columnspacing=1.4,
         )
         for handle in legend.legend_handles:
             if hasattr(handle, "set_sizes"):
-                handle.set(sizes=[max(30, *handle.get_sizes())], alpha=1)
+                handle.set(sizes=[np.clip(handle.get_sizes()[0], 30, 110)], alpha=1)
     return ax
+
+
+def _columns(names: Sequence[str], inches: float) -> int:
+    """As many columns as fit under the axes, each as wide as its longest name."""
+    for depth in range(1, len(names)):
+        columns = np.array_split([len(name) + 8 for name in names], -(-len(names) // depth))
+        if sum(column.max() for column in columns) <= _LETTERS_PER_INCH * inches:
+            return len(columns)
+    return 1

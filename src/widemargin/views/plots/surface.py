@@ -3,11 +3,10 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import TwoSlopeNorm
 
 from widemargin.views.functions import Function
 from widemargin.views.plots import style
-from widemargin.views.plots.boundary import side_colours
+from widemargin.views.plots.boundary import side_colours, side_scale
 from widemargin.views.plots.points import MOST_POINTS, draw_points, sample_note
 from widemargin.views.plots.window import open_window
 from widemargin.views.subject import Subject
@@ -54,22 +53,24 @@ def surface(
             notes.append("{} against {}.".format(*map(style.literal, function.sides[::-1])))
     draw_points(ax, subject, rows, np.c_[window.points[rows], heights])
     ax.set(xlim=ends[0], ylim=ends[1])
-    # Look along the boundary, with the high side a little further away.
+    # Look uphill, so that the high ground hides nothing.
     rise = [np.gradient(values, axis=axis).mean() for axis in (1, 0)]
     corner = 90 * np.floor(np.degrees(np.arctan2(rise[1], rise[0])) / 90)
-    ax.view_init(elev=20, azim=corner + 160)
+    ax.view_init(elev=20, azim=corner + 200)
     return style.finish(ax, [*window.labels, name], notes)
 
 
 def _draw_sides(
     ax: Any, function: Function, grid: Any, values: Any, sign: bool, look: dict[str, Any]
 ) -> None:
-    """The part below zero, the zero plane and the part above, in the order that they overlap."""
+    """The surface in the colours of its two sides, the zero plane, and the line where they meet."""
     heights = np.sign(values) if sign else values
-    tiny = 1e-12 * abs(heights).max() or 1.0
-    scale = TwoSlopeNorm(0, min(heights.min(), -tiny), max(heights.max(), tiny))
-    shades = style.diverging(*side_colours(function), 0.5 if sign else 0.75)
+    shades = style.diverging(*side_colours(function), 0.45)
+    scale = side_scale(function, heights)
     ax.plot_surface(*grid, heights, cmap=shades, norm=scale, rasterized=True, **look)
+    if not sign:
+        mesh = {"color": "#555555", "linewidth": 0.3, "alpha": 0.6, "zorder": 2}
+        ax.plot_wireframe(*grid, heights, rstride=5, cstride=5, **mesh)
     corners = [axis[:: len(axis) - 1, :: len(axis) - 1] for axis in grid]
     plane = {"color": (0.5, 0.5, 0.5, 0.16), "edgecolor": "#777777", "linewidth": 0.6}
     ax.plot_surface(*corners, np.zeros((2, 2)), shade=False, zorder=1, label="plane f = 0", **plane)

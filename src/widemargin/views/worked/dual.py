@@ -45,8 +45,8 @@ class DualExplanation(Explanation):
         self.w, self.b = optimum.function.w, optimum.function.b
         self.margin = margin_of(optimum.squared_norm)
         self.primal_objective, self.dual_objective = optimum.objectives
-        self._alpha_error, self._is_unique = optimum.alpha_error() if polished else (np.inf, True)
-        self.formula = formula.of_optimum(optimum, self._names, write, self._alpha_error)
+        self._is_listed = optimum.is_small and function.certificate.status == "optimal"
+        self.formula = formula.of_optimum(optimum, self._names, write)
 
     @property
     def alpha(self) -> Floats:
@@ -146,7 +146,7 @@ class DualExplanation(Explanation):
             f"{counted(reached.n_support, 'support vector')}, {reached.n_bounded:,} at the bound."
         )
         blocks: list[Block] = [Paragraph(f"{self._standing.summary().words} {counts}")]
-        if not self.is_polished:
+        if not self._is_listed:
             return blocks
         shown = np.arange(len(self.rows))
         if len(shown) > MOST_ROWS:
@@ -155,17 +155,17 @@ class DualExplanation(Explanation):
             which = "The" if len(shown) >= reached.n_support else f"{MOST_ROWS} of the"
             blocks.append(Paragraph(f"{which} support vectors:"))
         is_signed = not self._subject.has_classes
-        errors = np.where(optimum.is_bounded, 0.0, self._alpha_error)[shown]
+        errors = np.where(optimum.is_bounded, 0.0, optimum.errors.alpha)[shown]
         sizes = list(map(self._write, (optimum.beta if is_signed else self.alpha)[shown], errors))
         column = {"β" if is_signed else "α": sizes}
         blocks.append(self._standing.table(self._write, shown, self._value_errors(shown), **column))
-        if not self._is_unique:
+        if not optimum.is_unique:
             blocks.append(Paragraph("Other values of α give the same function; this is one set."))
         return blocks
 
     def _intercept(self) -> list[Block]:
         optimum, write, standing = self._optimum, self._write, self._standing
-        if not (self.is_polished and self._subject.has_kernel):
+        if not (self._is_listed and self._subject.has_kernel):
             return []
         if not len(free := optimum.free[:_MOST_INTERCEPTS]):
             return [Paragraph("No support vector is free, so optimality leaves b an interval.")]
@@ -189,17 +189,17 @@ class DualExplanation(Explanation):
             lines.append(f"w = Σ {terms} = {write.vector(self.w, errors.w)}")
         lines += [f"b = {write(self.b, errors.b)}", self.formula]
         if self._subject.has_classes:
-            widest = margin_of(max(0.0, 2 / self.margin - errors.w) ** 2)
-            lines.append(f"margin = 2/‖w‖ = {write(self.margin, widest - self.margin)}")
+            error = margin_of(max(0.0, 2 / self.margin - errors.w) ** 2) - self.margin
+            lines.append(f"margin = 2/‖w‖ = {write(self.margin, error)}")
         lines.append(f"primal objective = {write(self.primal_objective, errors.objective)}")
         lines.append(f"dual objective = {write(self.dual_objective, errors.objective)}")
-        return "\n".join(lines)
+        return "\n".join(it if it is self.formula else it.replace("= ≈", "≈ ") for it in lines)
 
     def _caveats(self) -> list[Block]:
         status, sentences = self._function.certificate.status, []
         if status != "optimal":
             sentences.append(f'The fit ended with the status "{status}", short of the optimum.')
-        elif not self.is_polished:
+        elif not self._is_listed:
             sentences.append(
                 f"This is a summary: rows are listed for up to {MOST_POLISHED:,} of them. "
                 'Digits that tol leaves in doubt are left out, as "≈" shows; lower tol for more.'

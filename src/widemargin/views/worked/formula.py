@@ -46,17 +46,17 @@ def of_line(
     return sum_of([*terms, (b, errors[1], "")], write)
 
 
-def of_optimum(optimum: Optimum, names: Sequence[str], write: Writer, alpha_error: float) -> str:
+def of_optimum(optimum: Optimum, names: Sequence[str], write: Writer) -> str:
     """A line, a small polynomial multiplied out, or else the sum over the support vectors."""
     function, errors = optimum.function, optimum.errors
     if (w := function.w) is not None:
-        return of_line(w, function.b, names, write, errors)
+        return of_line(w, function.b, names, write, errors[:2])
     kernel, support = optimum.svm._model.kernel, np.flatnonzero(optimum.beta)
     is_polynomial = isinstance(kernel, FormulaKernel) and kernel.name == "poly"
     if is_polynomial and math.comb(len(names) + kernel.degree, len(names)) <= MOST_TERMS:
         return sum_of(_expanded(optimum, kernel, names), write)
-    terms = [(optimum.beta[i], alpha_error, f"K(row {optimum.rows[i]}, x)") for i in support]
-    if len(terms) > MOST_TERMS // 2 or math.isinf(alpha_error):
+    terms = [(optimum.beta[i], errors.alpha, f"K(row {optimum.rows[i]}, x)") for i in support]
+    if len(terms) > MOST_TERMS // 2 or math.isinf(errors.alpha):
         terms = [(1.0, 0.0, f"Σ {'αᵢyᵢ' if optimum.standing.has_classes else 'βᵢ'} K(xᵢ, x)")]
     return sum_of([*terms, (function.b, errors.b, "")], write)
 

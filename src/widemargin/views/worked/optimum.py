@@ -23,7 +23,7 @@ from widemargin.views.worked.standing import Standing
 
 MOST_POLISHED = 2000  # rows
 _POLISHING = {"tol": 1e-12, "max_time": 5.0, "warm_start": False, "probability": False}
-_ROUNDOFF = 1e-14
+_ROUNDOFF, _SETTLED, _SAFETY = 1e-14, 1e-8, 10
 NOT_TRAINING_ROWS = (
     "X and y are not the rows that the model was fitted on, in the same order. "
     "If the fit had a sample_weight, give that too."
@@ -36,6 +36,7 @@ class Errors(NamedTuple):
     w: float  # in length
     b: float
     objective: float
+    alpha: float
 
 
 class Optimum:
@@ -45,6 +46,7 @@ class Optimum:
         self.function, self.rows, self.weights = function, rows, weights
         self.subject, self.svm = function.subject, function.svm
         self.certificate = function.certificate
+        self.is_small = len(rows) <= MOST_POLISHED
         self.is_squared = getattr(self.svm, "loss", "").startswith("squared")
         self.scale = 1.0  # NuSVC solves for f / scale, which makes it an SVC with C = scale.
         if isinstance(self.svm, NuSVC):
@@ -76,7 +78,7 @@ class Optimum:
 
     def polished(self) -> "Optimum | None":
         """The same problem solved as far as float64 allows, if it is small and was solved."""
-        if len(self.rows) > MOST_POLISHED or self.certificate.status != "optimal":
+        if not self.is_small or self.certificate.status != "optimal":
             return None
         settings = _POLISHING | {"class_weight": None, "verbose": False}
         settings["gamma"] = getattr(self.svm, "_gamma", None)
@@ -89,7 +91,7 @@ class Optimum:
             except ValueError:  # Rounding keeps so fine a tolerance out of reach.
                 return None
         finer = Optimum(Function(Subject(svm, self.subject.Z, y)), self.rows, self.weights)
-        return finer if finer.violation <= max(self.violation, 1e-10) else self
+        return finer if finer.violation <= max(self.violation, 1e-10) else None
 
     def _is_of_these_rows(self) -> bool:
         standing, reached = self.standing, self.certificate
@@ -198,9 +200,16 @@ class Optimum:
         """The primal rises by at least ½‖w − w*‖² away from its optimum, so the gap bounds w."""
         primal, dual = self.objectives
         gap = abs(self.certificate.duality_gap) * self.scale**2 + _ROUNDOFF * abs(dual)
-        w = np.sqrt(2 * gap)
+        w, alpha = np.sqrt(2 * gap), np.inf
+        if self.is_small:
+            # The free vectors' equations give a closer bound, once it is settled which they are.
+            residual = _SAFETY * np.sqrt(len(self.free) + 1) * self.violation
+            stiffness = self._curvatures[0]
+            alpha = residual / stiffness + _ROUNDOFF * self.alpha.max()
+            if self.violation < _SETTLED:
+                w = min(w, residual / np.sqrt(stiffness) + _ROUNDOFF * np.sqrt(abs(dual)))
         if not self.subject.has_kernel:
-            return Errors(w, w * self.bias, gap)
+            return Errors(w, w * self.bias, gap, alpha)
         # b follows from any free vector. With none, it depends on whichever rows hem it in.
         if len(self.free):
             length = self.lengths(self.free[:200]).min()
@@ -208,31 +217,34 @@ class Optimum:
             length = self.lengths(np.argsort(abs(self.standing.leads))[:200]).max()
         b = self.violation + w * length
         if hasattr(self.svm, "C") or not self.standing.has_classes:
-            return Errors(w, b, gap)
+            return Errors(w, b, gap, alpha)
         # The unit of NuSVC's f is as uncertain as a value on the margin is.
         size = np.sqrt(abs(self.squared_norm))
-        return Errors(w + b * size, b * (1 + abs(self.function.b)), gap + 2 * b * abs(primal))
+        return Errors(
+            w + b * size,
+            b * (1 + abs(self.function.b)),
+            gap + 2 * b * abs(primal),
+            alpha + b * self.alpha.max(),
+        )
 
-    def alpha_error(self) -> tuple[float, bool]:
-        """How far off α can be, from the equations of the free vectors; and if it is unique."""
-        if not len(free := self.free):
-            return 0.0, True
-        system = self.hessian(free)
-        if self.subject.has_kernel:  # Σβ is fixed, so only changes that keep it are possible.
+    @property
+    def is_unique(self) -> bool:
+        """Whether no other α gives the same function."""
+        return self._curvatures[1]
+
+    @functools.cached_property
+    def _curvatures(self) -> tuple[float, bool]:
+        """The dual's least curvature among the free vectors, and whether none is flat."""
+        if self.is_squared:
+            return 0.5 / self.costs.max(), True
+        system = self.hessian(free := self.free) if len(self.free) else np.zeros((0, 0))
+        if self.subject.has_kernel and len(system):  # Only changes that keep Σβ are possible.
             along = self.standing.targets[free] if self.standing.has_classes else np.ones(len(free))
             basis = null_space(along[None])
             system = basis.T @ system @ basis
         sizes = abs(np.linalg.eigvalsh(system))
         firm = sizes[sizes > 1e-13 * sizes.max(initial=0)]
-        residual = (
-            np.linalg.norm(self.standing.leads[free] * (not self.is_squared)) + self.violation
-        )
-        error = residual / firm.min(initial=np.inf) + _ROUNDOFF * self.alpha.max()
-        if self.is_squared:  # α is 2C times the slack.
-            error = (
-                2 * self.costs.max() * (self.errors.w * self.lengths(free).max() + self.errors.b)
-            )
-        return float(error), len(firm) == len(sizes)
+        return float(firm.min(initial=np.inf)), len(firm) == len(sizes)
 
 
 def _row_weights(function: Function, sample_weight: Any) -> Floats:

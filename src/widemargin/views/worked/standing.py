@@ -104,7 +104,7 @@ class Guess(Document):
         verdict = (
             "Every row has y·f(x) ≥ 1, so the guess is feasible for a hard margin."
             if self.is_feasible
-            else f"The guess needs slack in {counted(np.count_nonzero(self.slack), 'row')}, "
+            else f"The guess needs slack in {counted(len(self.slack.nonzero()[0]), 'row')}, "
             f"{self._write(self.slack.sum())} in all."
         )
         return [

@@ -66,7 +66,7 @@ class DescentExplanation(Explanation):
 
     def _blocks(self) -> list[Block]:
         svm, write = self._svm, self._write
-        penalty = f" − {write(svm.l2)} (0, w)" if svm.l2 else ""
+        pull = f"(sum − {write(svm.l2)} · (0, w))" if svm.l2 else "sum"
         numbers = (svm.path_steps_[:-1] + 1).tolist()
         shown = (
             numbers if len(numbers) <= _MOST_STEPS else numbers[: _MOST_STEPS - 1] + numbers[-1:]
@@ -78,7 +78,7 @@ class DescentExplanation(Explanation):
             Lines(
                 f"start at (b, w) = {self._vector(svm.path_[0])}\n"
                 "sum = Σ y·(1, x) over the rows with y·f(x) < 1\n"
-                f"(b, w) ← (b, w) + {write(svm.learning_rate)} (sum{penalty})"
+                f"(b, w) ← (b, w) + {write(svm.learning_rate)} · {pull}"
             ),
             Table(
                 ["step", "violating rows", "sum", "(b, w)"], list(map(self._row, shown)), [1, 2, 3]
