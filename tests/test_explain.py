@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
@@ -62,6 +63,36 @@ def test_every_digit_of_the_parabola_is_right(digits):
     for text, exact in zip(printed, [Fraction(2, 3), Fraction(16, 3), 9], strict=True):
         assert Fraction(text) == round(exact, len(text.partition(".")[2]))
     assert len(printed[0]) >= min(digits, 7) + 2
+
+
+def exact_optimum(X, y, C, alpha):
+    """w and b in fractions, given which rows are free and which are at C."""
+    X, C = np.vectorize(Fraction)(X), Fraction(C)
+    free, pull = np.flatnonzero((alpha > 0) & (alpha < C)), C * y.astype(object) * (alpha == C)
+    ones = np.full(len(free), Fraction(1))
+    system = np.vstack(
+        [np.c_[X[free] @ X[free].T, ones, y[free] - X[free] @ (pull @ X)], [*ones, 0, -sum(pull)]]
+    )
+    for i in range(len(system)):
+        pivot = i + np.flatnonzero(system[i:, i])[0]
+        system[[i, pivot]] = system[[pivot, i]]
+        row = system[i] / system[i, i]
+        system -= np.outer(system[:, i], row)
+        system[i] = row
+    return *((pull @ X) + system[:-1, -1] @ X[free]), system[-1, -1]
+
+
+@pytest.mark.parametrize("C", [0.5, 1000.0])
+@pytest.mark.parametrize("scales", [(1, 1, 1), (0.01, 1, 300)])
+@pytest.mark.parametrize("seed", range(3))
+def test_printed_digits_agree_with_exact_arithmetic(seed, scales, C):
+    X, y = overlapping(40, 3, seed=seed, distance=0.7)
+    X, y = X * scales + 5, 2 * y - 1
+    solution = solve(SVC(kernel="linear", C=C), X, y, digits=15)
+    printed = re.findall(r"([−+]? ?≈?[\d.]+(?:e-\d+)?)(?: x|$)", solution.formula)
+    for text, exact in zip(printed, exact_optimum(X, y, C, solution.alpha), strict=True):
+        written = Decimal(text.translate(str.maketrans("−", "-", " ≈")))
+        assert abs(Fraction(written) - exact) <= Fraction(10) ** written.as_tuple().exponent / 2
 
 
 @pytest.mark.parametrize("kind", [SVC, OneClassSVM])

@@ -88,8 +88,8 @@ def _confusions(names: list[str], matrix: Indices) -> list[Block]:
     if len(names) <= _MOST_IN_MATRIX:
         lines = [[names[i], *(f"{n:,}" if n else "·" for n in row)] for i, row in enumerate(matrix)]
         return [
-            Paragraph("The confusion matrix has a row for each true class:"),
-            Table(["predicted as", *names], lines, [0]),
+            Paragraph("The confusion matrix:"),
+            Table(["true ↓  predicted →", *names], lines, [0]),
         ]
     errors = matrix - np.diag(matrix.diagonal())
     worst = zip(

@@ -1,5 +1,6 @@
 """A model's report: one HTML page of its scores, its columns, its plots and its certificate."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -54,15 +55,15 @@ def report(
     drawn, scope = _of_known_classes(Subject(model, X, y))
     scored, scope = (drawn, scope) if test is None else _of_known_classes(Subject(model, *test))
     blocks: list[Block] = [
-        Lines(repr(drawn.svm)),
+        Lines(_settings(drawn.svm)),
         *recorded_performance(model),
         Heading("Scores"),
-        Paragraph(_which_rows(scored, is_held_out=test is not None) + scope),
+        Paragraph(_which_rows(scored, is_held_out=test is not None and test[0] is not X) + scope),
         *performance(scored),
         Heading("Which columns matter"),
         *_columns(scored),
         Heading("The model"),
-        *_pictures(drawn),
+        *_pictures(drawn, scored),
         *_certificate(drawn.svm),
     ]
     text = page(title or f"{type(drawn.svm).__name__} report", blocks)
@@ -81,6 +82,11 @@ def _of_known_classes(subject: Subject) -> tuple[Subject, str]:
     left_out = counted(subject.n_rows - len(known), "more row")
     note = f" Left out are {left_out} of classes that the model never saw, and must get wrong."
     return Subject(subject.model, take_rows(subject.X, known), subject.y[known]), note
+
+
+def _settings(svm: Any) -> str:
+    """The estimator as it prints, with its long numbers rounded."""
+    return re.sub(r"(?<==)\d+\.\d{7,}(e-\d+)?", lambda it: f"{float(it[0]):.4g}", repr(svm))
 
 
 def _which_rows(subject: Subject, *, is_held_out: bool) -> str:
@@ -119,22 +125,26 @@ def _columns(subject: Subject) -> list[Block]:
     ]
 
 
-def _pictures(subject: Subject) -> Iterator[Block]:
+def _pictures(subject: Subject, scored: Subject) -> Iterator[Block]:
     given = subject.model, subject.X, subject.y
     can_draw = not window.obstacle(subject)
     if can_draw and subject.columns.count == 1 and subject.columns.numbers(0) is not None:
         if not subject.is_multiclass:
             yield Picture("The model along its one feature.", lambda ax: curve(*given, ax=ax))
     elif can_draw and not subject.is_regressor and subject.Z.shape[1] > 1:
-        yield Picture("Where the model decides what.", lambda ax: boundary(*given, ax=ax))
+        yield Picture(
+            "The rows, over the regions that the model assigns.", lambda ax: boundary(*given, ax=ax)
+        )
         if isinstance(subject.svm, GradientDescentSVC):
             yield Picture("The line as descent moved it.", lambda ax: descent(*given, ax=ax))
-    caption = "How far the rows are from the boundary. Those to the left of it are " + (
+    caption = "How far the scored rows are from the boundary. Those to the left of it are " + (
         "in error." if subject.has_classes else "outliers."
     )
     if subject.is_regressor:
         caption = "The errors against the tube. Those inside it cost nothing."
-    yield Picture(caption, lambda ax: margins(*given, ax=ax), (7, height(subject)))
+    yield Picture(
+        caption, lambda ax: margins(scored.model, scored.X, scored.y, ax=ax), (7, height(scored))
+    )
     searches = [getattr(layer, "search_", layer) for layer in subject.layers]
     if found := [one for one in searches if not search.obstacle(one)]:
         caption = "The cross-validated score of each setting that the search tried."

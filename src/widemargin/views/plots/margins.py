@@ -33,6 +33,8 @@ def margins(model: Any, X: Any, y: Any = None, *, ax: Any = None, pair: Any = No
         values, name = function.targets(rows) * function(subject.take(rows)), "y·f(x)"
     elif subject.is_regressor:
         values, name = function.targets(rows) - function(subject.take(rows)), "y − f(x)"
+        if (function.targets(rows) != subject.y[rows]).any():
+            name += ", in the units of the transformed target"
         epsilon = function.tube()
         lines = {"fit": [0.0]} | ({"tube": [-epsilon, epsilon]} if epsilon else {})
     else:

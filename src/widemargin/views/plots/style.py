@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, to_rgb
 
-# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness, and then
+# three of Paul Tol's. Each class has a marker of its own too.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555")
+_MORE_COLOURS = ("#882255", "#999933", "#332288")
 _MARKERS = ("o", "^", "s", "D", "v", "P", "<", "*", ">", "p", "h")
 INK = "#1A1A1A"
 BOUNDARY: dict[str, Any] = {"color": INK, "linewidth": 1.6, "linestyle": "-"}
@@ -17,7 +19,8 @@ _LONGEST_NAME, _LETTERS_PER_INCH = 40, 18
 
 
 def colour(label: int | None) -> str:
-    return "#999999" if label is None else _COLOURS[label % len(_COLOURS)]
+    colours = _COLOURS + _MORE_COLOURS
+    return "#999999" if label is None else colours[label % len(colours)]
 
 
 def marker(label: int) -> str:
@@ -63,7 +66,6 @@ def solid_axes(ax: Any) -> Any:
     for axis in ax.xaxis, ax.yaxis, ax.zaxis:
         axis.set_pane_color((1, 1, 1, 0))
         axis.get_major_locator().set_params(nbins=5)
-    ax.tick_params(grid_color="#E0E0E0")
     return ax
 
 

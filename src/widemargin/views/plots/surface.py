@@ -53,6 +53,8 @@ def surface(
             notes.append("{} against {}.".format(*map(style.literal, function.sides[::-1])))
     draw_points(ax, subject, rows, np.c_[window.points[rows], heights])
     ax.set(xlim=ends[0], ylim=ends[1])
+    if sign:
+        ax.set(zlim=(-1.3, 1.3), zticks=[-1, 0, 1])
     # Look uphill, so that the high ground hides nothing.
     rise = [np.gradient(values, axis=axis).mean() for axis in (1, 0)]
     corner = 90 * np.floor(np.degrees(np.arctan2(rise[1], rise[0])) / 90)
@@ -76,5 +78,3 @@ def _draw_sides(
     ax.plot_surface(*corners, np.zeros((2, 2)), shade=False, zorder=1, label="plane f = 0", **plane)
     if style.contour(ax, grid, values, 0, style.BOUNDARY):
         style.key(ax, "boundary", style.BOUNDARY)
-    if sign:
-        ax.set_zticks([-1, 0, 1])

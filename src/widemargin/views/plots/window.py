@@ -122,7 +122,7 @@ def _projection(subject: Subject, w: Floats | None) -> Window:
     if w is not None and w.any():
         note += ", along w: each point is at its true distance from the boundary"
     elif subject.svm is not None:
-        note += ". The model is drawn on that plane, and the points lie off it"
+        note += ", with the model as it is on that plane"
     return Window(
         (subject.Z if hasattr(subject.Z, "toarray") else dense(subject.Z)) @ axes.T - axes @ centre,
         (labels + others)[:2],

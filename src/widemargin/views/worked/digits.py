@@ -18,6 +18,8 @@ class Writer:
     def _write(self, value: float, error: float) -> str:
         if not math.isfinite(value):
             return "undefined" if math.isnan(value) else "∞" if value > 0 else "-∞"
+        if not math.isfinite(error):
+            return "unknown"
         if is_zero(value, error):
             return "0"
         for digits in range(self.digits, 0, -1):
