@@ -227,6 +227,11 @@ def test_rows_other_than_the_training_rows_are_refused(model):
             explain(model, rows, targets)
 
 
+def test_a_problem_without_this_dual_is_refused():
+    with pytest.raises(ValueError, match="only with penalty='l2'"):
+        solve(LinearSVC(penalty="l1"), *overlapping(50))
+
+
 def test_names_stay_text_in_a_notebook():
     X, y = datasets.load("six_points")
     X, y = pd.DataFrame(X, columns=["<b>", "$x_1$ & 5%"]), np.where(y > 0, "<i>", "no")

@@ -219,7 +219,7 @@ def test_margins_put_the_errors_of_each_class_below_zero(kind, classes):
     model = kind().fit(X, y)
     ax = plot.margins(model, X, y)
     wrong = [np.mean(model.predict(X[y == label]) != label) for label in range(classes)]
-    expected = [f"{label}\n{share:.1%} below 0" for label, share in enumerate(wrong)]
+    expected = [f"{label}\n({share:.1%} below 0)" for label, share in enumerate(wrong)]
     assert [label.get_text() for label in ax.get_yticklabels()] == expected[::-1]
 
 
@@ -228,7 +228,7 @@ def test_margins_of_several_classes_count_the_closest_contest():
     ax = plot.margins(SVC().fit(X, y), X, y)
     contests = libsvm.SVC(decision_function_shape="ovo").fit(X, y).decision_function(X[y == 1])
     lost = np.mean((contests[:, 0] >= 0) | (contests[:, 2] <= 0))
-    assert ax.get_yticklabels()[1].get_text() == f"1\n{lost:.1%} below 0"
+    assert ax.get_yticklabels()[1].get_text() == f"1\n({lost:.1%} below 0)"
 
 
 def test_many_points_are_sampled_and_a_rare_class_still_shows():

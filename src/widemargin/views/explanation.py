@@ -46,6 +46,8 @@ def explain(
         raise ValueError(f"digits must be a whole number from 1 to 15, but it is {digits!r}.")
     function = Function(Subject(model, X, y), pair)
     svm = function.svm
+    if function.subject.is_imported:
+        raise ValueError("An imported model has no record of its training to explain. Refit it.")
     if isinstance(svm, GradientDescentSVC):
         return DescentExplanation(function, Writer(digits))
     if getattr(svm, "penalty", "l2") != "l2" or getattr(svm, "multi_class", "ovr") != "ovr":

@@ -138,7 +138,7 @@ class Function:
 
     def tube(self) -> float | None:
         """A regressor's ε. NuSVR does not keep the one it found, but its training rows show it."""
-        if hasattr(self.svm, "epsilon"):
+        if hasattr(self.svm, "epsilon") and not self.subject.is_imported:
             return float(self.svm.epsilon)
         if not self.subject.is_training_set or not len(self.svm.support_):
             return None

@@ -64,9 +64,10 @@ def report(
         *_columns(scored),
         Heading("The model"),
         *_pictures(drawn, scored),
-        *_certificate(drawn.svm),
+        Heading("Certificate"),
+        *_certificate(drawn),
     ]
-    text = page(title or f"{type(drawn.svm).__name__} report", blocks)
+    text = page(title or _title(drawn), blocks)
     with replacing(path) as temporary:
         temporary.write_text(text, "utf-8", errors="replace")
     return Path(path)
@@ -82,6 +83,11 @@ def _of_known_classes(subject: Subject) -> tuple[Subject, str]:
     left_out = counted(subject.n_rows - len(known), "more row")
     note = f" Left out are {left_out} of classes that the model never saw, and must get wrong."
     return Subject(subject.model, take_rows(subject.X, known), subject.y[known]), note
+
+
+def _title(subject: Subject) -> str:
+    target = getattr(subject.model, "summary_", {}).get("target", subject.target_name)
+    return type(subject.svm).__name__ + (" report" if target == "y" else f" for {target}")
 
 
 def _settings(svm: Any) -> str:
@@ -111,15 +117,17 @@ def _columns(subject: Subject) -> list[Block]:
     if subject.y is None:
         measure = "agreement with its own answers"
     drops, rows = importance.shuffled_drops(subject, score)
-    top = np.argsort(-drops.mean(axis=1), kind="stable")[:_MOST_BARS]
+    order = np.argsort(-drops.mean(axis=1), kind="stable")
+    if not len(top := order[drops[order].any(axis=1)][:_MOST_BARS]):
+        return [Paragraph(f"No single column changes the {measure} when it is shuffled.")]
     names = [subject.columns.name(index) for index in top]
-    some = f"The top {len(top)} of {count:,} columns. " * (len(top) < count)
+    some = f"The {len(top)} of {count:,} columns that count most. " * (len(top) < count)
     caption = (
         f"{some}Each was shuffled {importance.N_SHUFFLES} times, on {len(rows):,} of the rows "
         "scored above; the lines show the range. Columns that can stand in for each other look "
         "less important than they are."
     )
-    size = 7, 0.9 + 0.26 * len(top)
+    size = 7, 1.0 + 0.26 * len(top)
     return [
         Picture(caption, lambda ax: scores.importances(names, drops[top], measure, ax=ax), size)
     ]
@@ -151,12 +159,14 @@ def _pictures(subject: Subject, scored: Subject) -> Iterator[Block]:
         yield Picture(caption, lambda ax: search.search(found[0], ax=ax))
 
 
-def _certificate(svm: Any) -> list[Block]:
-    if isinstance(svm, GradientDescentSVC):
-        words = f"Gradient descent proves no optimum. Its last loss was {svm.loss_path_[-1]:.6g}."
-        return [Heading("Certificate"), Paragraph(words)]
+def _certificate(subject: Subject) -> list[Block]:
+    if subject.is_imported:
+        return [Paragraph("The model was fitted elsewhere, and came without one.")]
+    if isinstance(svm := subject.svm, GradientDescentSVC):
+        return [
+            Paragraph(f"Descent proves no optimum. Its last loss was {svm.loss_path_[-1]:.6g}.")
+        ]
     return [
-        Heading("Certificate"),
         Paragraph("The optimum lies between the two objectives, so their gap bounds what is lost."),
         Lines(str(svm.certificate_)),
     ]

@@ -51,6 +51,8 @@ class Subject:
         self.is_regressor = self.svm is not None and is_regressor(self.svm)
         self.has_classes = y is not None if self.svm is None else is_classifier(self.svm)
         self.has_kernel = isinstance(self.svm, KernelEstimator)
+        # A model read from LIBSVM's file has its function, and no record of its training.
+        self.is_imported = self.has_kernel and not hasattr(self.svm, "certificate_")
         self.n_rows = count_rows(self.X) if self.X.shape else 0
         if not self.n_rows:
             raise ValueError("X has no rows.")
@@ -140,7 +142,7 @@ class Subject:
     @functools.cached_property
     def is_training_set(self) -> bool | None:
         """Whether the support vectors are in their places. A linear estimator keeps none."""
-        if not self.has_kernel:
+        if not self.has_kernel or self.is_imported:
             return None
         if self.svm.shape_fit_[0] != self.n_rows:
             return False

@@ -72,7 +72,7 @@ def _histograms(ax: Any, subject: Subject, values: Floats, labels: Indices) -> s
         ax.set_ylabel("rows")
         return ""
     names = [
-        f"{style.literal(subject.class_names[label])}\n{np.mean(groups[label] <= 0):.1%} below 0"
+        f"{style.literal(subject.class_names[label])}\n({np.mean(groups[label] <= 0):.1%} below 0)"
         for label in shown[::-1]
     ]
     ax.set_yticks(np.arange(len(shown)) + 0.4, names, fontsize="small" if len(shown) > 4 else None)

@@ -55,7 +55,7 @@ def draw_marks(
     area = point_area(len(rows))
     ring = {"s": 3.6 * area, "facecolors": "none", "linewidths": 0.5 + area / 70, "zorder": 4}
     marks: list[tuple[str, Flags, dict[str, Any]]] = []
-    if subject.has_kernel and subject.is_training_set is not False:
+    if subject.has_kernel and not subject.is_imported and subject.is_training_set is not False:
         free, bounded = _support(subject, function, rows)
         limit = "C" if hasattr(subject.svm, "C") else "its bound"
         square = {"marker": "s", "s": 2.7 * area, "linewidths": 0.3 + area / 110}
@@ -71,7 +71,7 @@ def draw_marks(
             wrong = margins <= 0
             if not subject.has_kernel:
                 near = margins <= 1 + getattr(subject.svm, "tol", 0.0)
-                marks.append(("on or inside the margin", near, ring | {"edgecolors": style.INK}))
+                marks.append(("y·f(x) ≤ 1", near, ring | {"edgecolors": style.INK}))
         # It goes behind the point, whose class then still shows.
         cross = {"marker": "x", "color": style.INK, "s": 4.4 * area, "zorder": 2.9}
         marks.append(("misclassified", wrong, cross | {"linewidths": 0.5 + area / 40}))
