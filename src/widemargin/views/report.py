@@ -1,5 +1,6 @@
 """A model's report: one HTML page of its scores, its columns, its plots and its certificate."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from widemargin.views.plots import scores, search, window
 from widemargin.views.plots.boundary import boundary
 from widemargin.views.plots.curve import curve
 from widemargin.views.plots.descent import descent
-from widemargin.views.plots.margins import margins
+from widemargin.views.plots.margins import height, margins
 from widemargin.views.subject import Subject
 
 _MOST_BARS = 20
@@ -54,18 +55,19 @@ def report(
     drawn, scope = _of_known_classes(Subject(model, X, y))
     scored, scope = (drawn, scope) if test is None else _of_known_classes(Subject(model, *test))
     blocks: list[Block] = [
-        Lines(repr(drawn.svm)),
+        Lines(_settings(drawn.svm)),
         *recorded_performance(model),
         Heading("Scores"),
-        Paragraph(_which_rows(scored, is_held_out=test is not None) + scope),
+        Paragraph(_which_rows(scored, is_held_out=test is not None and test[0] is not X) + scope),
         *performance(scored),
         Heading("Which columns matter"),
         *_columns(scored),
         Heading("The model"),
-        *_pictures(drawn),
-        *_certificate(drawn.svm),
+        *_pictures(drawn, scored),
+        Heading("Certificate"),
+        *_certificate(drawn),
     ]
-    text = page(title or f"{type(drawn.svm).__name__} report", blocks)
+    text = page(title or _title(drawn), blocks)
     with replacing(path) as temporary:
         temporary.write_text(text, "utf-8", errors="replace")
     return Path(path)
@@ -81,6 +83,16 @@ def _of_known_classes(subject: Subject) -> tuple[Subject, str]:
     left_out = counted(subject.n_rows - len(known), "more row")
     note = f" Left out are {left_out} of classes that the model never saw, and must get wrong."
     return Subject(subject.model, take_rows(subject.X, known), subject.y[known]), note
+
+
+def _title(subject: Subject) -> str:
+    target = getattr(subject.model, "summary_", {}).get("target", subject.target_name)
+    return type(subject.svm).__name__ + (" report" if target == "y" else f" for {target}")
+
+
+def _settings(svm: Any) -> str:
+    """The estimator as it prints, with its long numbers rounded."""
+    return re.sub(r"(?<==)\d+\.\d{7,}(e-\d+)?", lambda it: f"{float(it[0]):.4g}", repr(svm))
 
 
 def _which_rows(subject: Subject, *, is_held_out: bool) -> str:
@@ -105,49 +117,56 @@ def _columns(subject: Subject) -> list[Block]:
     if subject.y is None:
         measure = "agreement with its own answers"
     drops, rows = importance.shuffled_drops(subject, score)
-    top = np.argsort(-drops.mean(axis=1), kind="stable")[:_MOST_BARS]
+    order = np.argsort(-drops.mean(axis=1), kind="stable")
+    if not len(top := order[drops[order].any(axis=1)][:_MOST_BARS]):
+        return [Paragraph(f"No single column changes the {measure} when it is shuffled.")]
     names = [subject.columns.name(index) for index in top]
-    some = f"The top {len(top)} of {count:,} columns. " * (len(top) < count)
+    some = f"The {len(top)} of {count:,} columns that count most. " * (len(top) < count)
     caption = (
         f"{some}Each was shuffled {importance.N_SHUFFLES} times, on {len(rows):,} of the rows "
         "scored above; the lines show the range. Columns that can stand in for each other look "
         "less important than they are."
     )
-    size = 7, 0.9 + 0.26 * len(top)
+    size = 7, 1.0 + 0.26 * len(top)
     return [
         Picture(caption, lambda ax: scores.importances(names, drops[top], measure, ax=ax), size)
     ]
 
 
-def _pictures(subject: Subject) -> Iterator[Block]:
+def _pictures(subject: Subject, scored: Subject) -> Iterator[Block]:
     given = subject.model, subject.X, subject.y
     can_draw = not window.obstacle(subject)
     if can_draw and subject.columns.count == 1 and subject.columns.numbers(0) is not None:
         if not subject.is_multiclass:
             yield Picture("The model along its one feature.", lambda ax: curve(*given, ax=ax))
     elif can_draw and not subject.is_regressor and subject.Z.shape[1] > 1:
-        yield Picture("Where the model decides what.", lambda ax: boundary(*given, ax=ax))
+        yield Picture(
+            "The rows, over the regions that the model assigns.", lambda ax: boundary(*given, ax=ax)
+        )
         if isinstance(subject.svm, GradientDescentSVC):
             yield Picture("The line as descent moved it.", lambda ax: descent(*given, ax=ax))
-    caption = "How far the rows are from the boundary. Those to the left of it are " + (
+    caption = "How far the scored rows are from the boundary. Those to the left of it are " + (
         "in error." if subject.has_classes else "outliers."
     )
     if subject.is_regressor:
         caption = "The errors against the tube. Those inside it cost nothing."
-    height = np.clip(1.5 + 0.25 * len(subject.classes), 4, 12) if subject.has_classes else 4
-    yield Picture(caption, lambda ax: margins(*given, ax=ax), (7, float(height)))
+    yield Picture(
+        caption, lambda ax: margins(scored.model, scored.X, scored.y, ax=ax), (7, height(scored))
+    )
     searches = [getattr(layer, "search_", layer) for layer in subject.layers]
     if found := [one for one in searches if not search.obstacle(one)]:
         caption = "The cross-validated score of each setting that the search tried."
         yield Picture(caption, lambda ax: search.search(found[0], ax=ax))
 
 
-def _certificate(svm: Any) -> list[Block]:
-    if isinstance(svm, GradientDescentSVC):
-        words = f"Gradient descent proves no optimum. Its last loss was {svm.loss_path_[-1]:.6g}."
-        return [Heading("Certificate"), Paragraph(words)]
+def _certificate(subject: Subject) -> list[Block]:
+    if subject.is_imported:
+        return [Paragraph("The model was fitted elsewhere, and came without one.")]
+    if isinstance(svm := subject.svm, GradientDescentSVC):
+        return [
+            Paragraph(f"Descent proves no optimum. Its last loss was {svm.loss_path_[-1]:.6g}.")
+        ]
     return [
-        Heading("Certificate"),
         Paragraph("The optimum lies between the two objectives, so their gap bounds what is lost."),
         Lines(str(svm.certificate_)),
     ]
