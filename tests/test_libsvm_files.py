@@ -80,7 +80,7 @@ def test_an_empty_or_cut_file_is_an_error(command):
     Path("data").write_text("\n# nothing\n")
     assert "data: there are no rows" in command.fails("svm-train data")
     Path("data.gz").write_bytes(gzip.compress(CLEAN.encode() * 50)[:-12])
-    assert "data.gz: cannot decompress" in command.fails("svm-train data.gz")
+    assert "data.gz: it cannot be read" in command.fails("svm-train data.gz")
 
 
 def test_blocks_join_up_and_keep_their_line_numbers(tmp_path, monkeypatch):

@@ -26,13 +26,16 @@ def describe_model(model: Any) -> dict[str, Any]:
         for name in unused.get(svm.kernel, ("degree", "coef0") + ("gamma",) * (not vars(kernel))):
             del parameters[name]
         facts["support_vectors"] = len(svm.support_)
+    summary = getattr(model, "summary_", {})
+    if unit := summary.get("target_unit"):  # Show them as -C and --epsilon take them.
+        parameters |= {name: parameters[name] / unit for name in ("C", "epsilon")}
     shown = "kernel", "C", "nu", "gamma", "degree", "coef0", "epsilon", "penalty", "loss"
     facts["parameters"] = {name: parameters[name] for name in shown if name in parameters}
     if hasattr(svm, "classes_"):
         facts |= {"classes": svm.classes_, "probabilities": hasattr(svm, "predict_proba")}
     if hasattr(svm, "certificate_"):
         facts["status"] = svm.certificate_.status
-    return {**getattr(model, "summary_", {}), "svm": facts}
+    return {**summary, "svm": facts}
 
 
 def show(summary: dict[str, Any], as_json: bool) -> None:
@@ -78,6 +81,8 @@ def _lines(it: dict[str, Any]) -> Iterator[str]:
         )
     if "task_reason" in it:
         yield _entry("Target", f"{_text(it['target'])}: {it['task']} ({it['task_reason']})")
+        if it["target_unit"]:
+            yield _entry("", f"scaled by its deviation, {_text(it['target_unit'])}, and restored")
         yield from _column_lines(it)
     if "threshold" in it:
         rule = f"{_text(it['positive'])} when its probability is at least {it['threshold']:g}"

@@ -31,8 +31,8 @@ def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
     with _OPENERS.get(Path(path).suffix.lower(), open)(path, "rb") as stream:
         try:
             yield stream
-        except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
-            raise FormatError(f"{path}: cannot decompress it: {error}") from None
+        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            raise FormatError(f"{path}: it cannot be read: {error}") from None
 
 
 @contextlib.contextmanager

@@ -35,7 +35,8 @@ def has_numeric_type(column: pd.Series) -> bool:
 
 def texts(column: pd.Series) -> Any:
     """An Arrow array of the cells without their outer spaces. A null is an empty text."""
-    array = pa.chunked_array(pa.array(column.astype("string[pyarrow]"))).combine_chunks()
+    array = pa.array(column.array.astype("string[pyarrow]", copy=False))
+    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
     return pc.utf8_trim_whitespace(array.fill_null(""))
 
 
@@ -50,6 +51,12 @@ def _is_among(array: Any, choices: Collection[str]) -> Values:
 def _plain_numbers(array: Any) -> Floats:
     only_numbers = pc.if_else(matches(array, PLAIN_NUMBER), array, None)
     return np.array(pc.cast(only_numbers, pa.float64()).to_numpy(zero_copy_only=False))
+
+
+def exact_numbers(array: Any) -> Floats | None:
+    """The cells as floats, if each is empty or a number that a float can tell from the next."""
+    values = _plain_numbers(array)
+    return values if (_is_among(array, [""]) | (abs(values) < 10.0**_EXACT_DIGITS)).all() else None
 
 
 class Numbers(NamedTuple):
@@ -67,10 +74,25 @@ def read_numbers(column: pd.Series, missing: Collection[str] = MISSING) -> Numbe
         if (is_word := np.isnan(values)).any():
             lower = pc.utf8_lower(array)
             is_word &= ~(_is_among(array, ["", *missing]) | _is_among(lower, _NO_NUMBER))
-    codes = [float(text) for text in missing if text.lstrip("-").replace(".", "", 1).isdecimal()]
     is_word |= np.isinf(values)
-    values[is_word | np.isin(values, codes)] = np.nan
+    values[is_word | np.isin(values, _codes(missing))] = np.nan
     return Numbers(values, is_word)
+
+
+def _codes(missing: Collection[str]) -> list[float]:
+    """The markers of a missing value that are numbers, such as -999."""
+    return [float(text) for text in missing if text.lstrip("-").replace(".", "", 1).isdecimal()]
+
+
+def require_number_block(frame: pd.DataFrame, missing: Collection[str]) -> Floats:
+    """`require_numbers` of each column. Wide tables need the short cut for those that are clean."""
+    typed = np.array([dtype.kind in "iufb" for dtype in frame.dtypes], bool)
+    block = np.empty(frame.shape, order="F")
+    block[:, typed] = frame.loc[:, typed].to_numpy(np.float64, na_value=np.nan)
+    unclean = np.isin(block, [np.inf, -np.inf, *_codes(missing)]).any(axis=0)
+    for place in np.flatnonzero(~typed | unclean):
+        block[:, place] = require_numbers(frame.iloc[:, place], missing)
+    return block
 
 
 def require_numbers(column: pd.Series, missing: Collection[str] = MISSING) -> Floats:

@@ -37,8 +37,8 @@ class Drift:
                 values = taken.data[far & (taken.indices == place)]
                 self._note_far(name, values, preparation.lows_[place], preparation.highs_[place])
             return
-        for number in preparation.numbers_:
-            values = taken[number.name].to_numpy()
+        block = taken.iloc[:, : len(preparation.numbers_)].to_numpy(float)
+        for number, values in zip(preparation.numbers_, block.T, strict=True):
             self._empty[number.name] += int(np.isnan(values).sum())
             far = _is_far(values, number.low, number.high)
             self._note_far(number.name, values[far], number.low, number.high)

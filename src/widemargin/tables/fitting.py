@@ -11,6 +11,7 @@ from widemargin.estimators.classifiers import SVC
 from widemargin.estimators.regressors import SVR
 from widemargin.estimators.search import SVCCV, SVRCV
 from widemargin.tables import scoring
+from widemargin.tables.cells import TableError
 from widemargin.tables.model import TableModel
 from widemargin.tables.preparation import deviation
 from widemargin.tables.targets import CLASSIFICATION
@@ -52,6 +53,9 @@ class Recipe:
             (np.flatnonzero(fold_of != it), np.flatnonzero(fold_of == it))
             for it in np.unique(fold_of)
         ]
+        splits = [(kept, held) for kept, held in splits if (y[kept] != y[kept[0]]).any()]
+        if len(y) < 2 * _SEARCH_FOLDS or not splits:
+            raise TableError(f"{len(y)} rows are too few to tune on")
         kind = SVCCV if self.task == CLASSIFICATION else SVRCV
         search = kind(cv=splits, scoring=self.tuned_for, **parameters).fit(features, y)
         model = TableModel([("preparation", preparation), ("svm", search.best_estimator_)])

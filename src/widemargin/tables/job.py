@@ -16,7 +16,7 @@ from widemargin.tables.columns import CATEGORIES, LEFT_OUT, NUMBERS, Decision
 from widemargin.tables.fitting import Recipe
 from widemargin.tables.model import TableModel
 from widemargin.tables.notation import Notation
-from widemargin.tables.preparation import Preparation, SparsePreparation
+from widemargin.tables.preparation import Preparation, SparsePreparation, deviation
 from widemargin.tables.targets import CLASSIFICATION, REGRESSION
 
 _N_FOLDS = 5
@@ -156,6 +156,7 @@ def train(
         "rows_without_target": len(known) - len(y),
         "columns": [{"name": name, **it._asdict()} for name, it in table.decisions.items()],
         "scaled": scale,
+        "target_unit": deviation(y) if task == REGRESSION else None,
         "class_weight": "as given" if isinstance(weights, dict) else weights,
         "tuned": tune,
         "seed": seed,

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from widemargin.tables.cells import PLAIN_NUMBER, cell_error, matches, texts
+from widemargin.tables.cells import PLAIN_NUMBER, cell_error, exact_numbers, matches, texts
 
 _SPACES = " \u00a0\u202f\u2009'’"
 _CURRENCIES = "$€£¥₹"
@@ -38,7 +39,10 @@ class Notation:
     def rewrite(
         self, frame: pd.DataFrame, target: str | None = None, unused: Collection[str] = ()
     ) -> pd.DataFrame:
-        """The target may hold labels, which stay as written, unless it has decimal marks."""
+        """Columns of nothing but numbers become floats, so that nobody has to read them again.
+
+        The target may hold labels, which stay as written unless they have decimal marks.
+        """
         found = {}
         for name, dtype in frame.dtypes.items():
             if dtype.kind not in "OU" or name in unused:
@@ -52,11 +56,14 @@ class Notation:
                 seen.update(a for a, b in (".,", ",.") if (fits[a] & ~fits[b]).any())
             if name != target or (is_numeric and matches(array, "[.,]").any()):
                 found[name] = array, fits
-        frame = frame.copy(deep=False)
+        if not found:
+            return frame
+        result = {name: column.array for name, column in frame.items()}
         for name, (array, fits) in found.items():
-            if (column := self._rewrite_column(frame[name], array, fits)) is not None:
-                frame[name] = column
-        return frame
+            array = self._rewrite_column(frame[name], array, fits)
+            numbers = None if name == target else exact_numbers(array)
+            result[name] = pd.array(array, "string[pyarrow]") if numbers is None else numbers
+        return pd.DataFrame(result, frame.index)
 
     def _rewrite_column(self, column: pd.Series, array: Any, fits: dict[str, Any]) -> Any:
         has_comma = fits[","] & ~fits["."]
@@ -67,11 +74,11 @@ class Notation:
             elif self._mark_for(column, doubtful) == ",":
                 has_comma, unusual = has_comma | doubtful, unusual | doubtful
         if not unusual.any():
-            return None
+            return array
         cells = array.to_numpy(zero_copy_only=False)
         marks = np.where(has_comma[unusual], ",", ".").tolist()
         cells[unusual] = list(map(_plain, cells[unusual], marks))
-        return pd.Series(cells, column.index, "string[pyarrow]")
+        return pa.array(cells, array.type)
 
     def _mark_for(self, column: pd.Series, doubtful: np.ndarray) -> str:
         if self._given:

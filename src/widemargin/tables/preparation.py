@@ -39,12 +39,13 @@ class NumberColumn:
 
     @classmethod
     def learn(cls, name: str, values: Floats, *, scaled: bool) -> Self:
-        known = values[~np.isnan(values)]
+        known = np.sort(values[~np.isnan(values)])
         empty_share = 1 - len(known) / len(values)
         if not len(known):  # Nothing was learnt about it, so it must not count.
             return cls(name, empty_share, 0.0, 0.0, math.inf, -math.inf, math.inf)
-        fill, low, high = np.quantile(known, [0.5, 0, 1]).tolist()
-        if not scaled or np.isin(known, (0, 1)).all():
+        low, below, above, high = known[[0, (len(known) - 1) // 2, len(known) // 2, -1]].tolist()
+        fill = below / 2 + above / 2
+        if not scaled or ((known == 0) | (known == 1)).all():
             return cls(name, empty_share, fill, 0.0, 1.0, low, high)
         return cls(name, empty_share, fill, float(known.mean()), deviation(known), low, high)
 
@@ -88,38 +89,37 @@ class Preparation(TransformerMixin, BaseEstimator):
     ) -> None:
         self.kinds, self.layout, self.missing, self.scale = kinds, layout, missing, scale
 
+    def _names(self, kind: str) -> list[str]:
+        return [name for name, its_kind in self.kinds.items() if its_kind == kind]
+
     def take(self, X: Any) -> pd.DataFrame:
-        """The columns in use, under their training names, with the numbers as floats."""
-        frame = columns.named(X, self.layout)
-        found = [columns.find(frame.columns, name) for name in self.kinds]
-        frame = Notation().rewrite(frame[found].set_axis(list(self.kinds), axis="columns"))
-        taken = {
-            name: cells.require_numbers(frame[name], self.missing)
-            if kind == columns.NUMBERS
-            else frame[name].array
-            for name, kind in self.kinds.items()
-        }
-        return pd.DataFrame(taken, frame.index)
+        """The columns in use, under their training names, with the numbers first and as floats."""
+        frame, numeric = columns.named(X, self.layout), self._names(columns.NUMBERS)
+        wanted, present = numeric + self._names(columns.CATEGORIES), dict.fromkeys(frame.columns)
+        found = [columns.find(present, name) for name in wanted]
+        frame = Notation().rewrite(frame[found].set_axis(wanted, axis="columns"))
+        numbers = cells.require_number_block(frame.iloc[:, : len(numeric)], self.missing)
+        taken = pd.DataFrame(numbers, columns=numeric, copy=False)
+        others = frame.iloc[:, len(numeric) :].reset_index(drop=True)
+        return pd.concat([taken, others], axis="columns").set_axis(frame.index)
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        frame = self.take(X)
+        frame, numeric = self.take(X), self._names(columns.NUMBERS)
         self.numbers_ = [
-            NumberColumn.learn(name, frame[name].to_numpy(), scaled=self.scale)
-            for name, kind in self.kinds.items()
-            if kind == columns.NUMBERS
+            NumberColumn.learn(name, values, scaled=self.scale)
+            for name, values in zip(numeric, frame[numeric].to_numpy(float).T, strict=True)
         ]
         self.categories_ = [
             CategoryColumn.learn(name, cells.read_levels(frame[name], self.missing))
-            for name, kind in self.kinds.items()
-            if kind == columns.CATEGORIES
+            for name in self._names(columns.CATEGORIES)
         ]
         return self
 
     def transform(self, X: Any) -> Matrix:
         frame = self.take(X)
-        numbers = np.empty((len(frame), len(self.numbers_)))
+        numbers = frame.iloc[:, : len(self.numbers_)].to_numpy(float, copy=True)
         for place, column in enumerate(self.numbers_):
-            numbers[:, place] = column.encode(frame[column.name].to_numpy())
+            numbers[:, place] = column.encode(numbers[:, place])
         blocks = [
             column.encode(cells.read_levels(frame[column.name], self.missing))
             for column in self.categories_

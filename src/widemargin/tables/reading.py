@@ -177,6 +177,9 @@ def _parquet_parts(path: PathLike) -> Iterator[pd.DataFrame]:
             first = 1
             for batch in file.iter_batches(_part_length(len(file.schema_arrow))):
                 frame = batch.to_pandas(ignore_metadata=True, types_mapper=_keep_integers)
+                for field in batch.schema:
+                    if field.type in (pa.binary(), pa.large_binary()):
+                        frame[field.name] = frame[field.name].str.decode("utf-8", "replace")
                 yield columns.named(frame.set_axis(range(first, first + len(frame))))
                 first += len(frame)
     except pa.ArrowException as error:

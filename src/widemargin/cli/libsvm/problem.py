@@ -77,7 +77,7 @@ class Problem:
             model=replace(fitted.model, vectors=rows[fitted.support], primal=None)
         )
 
-    def held_out(self, n_folds: int, team: Team, progress: Progress) -> Floats:
+    def held_out(self, n_folds: int, team: Team) -> Floats:
         """What is predicted for each row by a model that was trained without its fold."""
         n_rows = len(self.weights)
         if n_rows < 2:
@@ -86,7 +86,8 @@ class Problem:
             return self.rows.labels
         n_folds, rng = min(n_folds, n_rows), np.random.default_rng(0)
         fold_of = folds.deal(np.arange(n_rows), self.classes, n_folds, rng)
-        trainer, predicted = self._trainer(team, progress, revisited=True), np.empty(n_rows)
+        trainer = self._trainer(team, Progress("", visible=False), revisited=True)
+        predicted = np.empty(n_rows)
         y, n_classes = (
             (self.targets, 0) if self.labels is None else (self.classes, len(self.labels))
         )

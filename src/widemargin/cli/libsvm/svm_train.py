@@ -40,8 +40,8 @@ def run(settings: Settings) -> None:
 
 
 def _cross_validate(problem: Problem, team: Team) -> None:
-    tally, progress = Tally(), Progress("", visible=False)
-    tally.add(problem.rows.labels, problem.held_out(problem.settings.folds, team, progress))
+    tally = Tally()
+    tally.add(problem.rows.labels, problem.held_out(problem.settings.folds, team))
     if problem.svm_type in REGRESSORS:
         print(f"Cross Validation Mean squared error = {tally.mean_squared_error:g}")
         print(f"Cross Validation Squared correlation coefficient = {tally.squared_correlation:g}")
@@ -74,7 +74,7 @@ def _values(model: LibsvmModel, problem: Problem, rows: Indices | slice, team: T
 
 def _with_probabilities(model: LibsvmModel, problem: Problem, team: Team) -> LibsvmModel:
     if problem.svm_type in REGRESSORS:
-        errors = problem.targets - problem.held_out(5, team, Progress("", visible=False))
+        errors = problem.targets - problem.held_out(5, team)
         return replace(model, laplace_scale=estimates.laplace_scale(errors))
     if problem.svm_type == "one_class":
         marks = estimates.density_marks(_values(model, problem, slice(None), team))
