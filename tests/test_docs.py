@@ -16,7 +16,9 @@ def text_of(page):
     return page.read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", [it for it in PAGES if it.stem in WITH_EXAMPLES], ids=lambda it: it.stem)
+@pytest.mark.parametrize(
+    "page", [it for it in PAGES if it.stem in WITH_EXAMPLES], ids=lambda it: it.stem
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples, names = re.findall(r"```python\n(.*?)```", text_of(page), re.DOTALL), {}
@@ -32,7 +34,9 @@ def test_links_lead_to_files_and_headings(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", text_of(target), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w\- ]", "", it).lower().replace(" ", "-") for it in headings]
+            assert anchor in [
+                re.sub(r"[^\w\- ]", "", it).lower().replace(" ", "-") for it in headings
+            ]
 
 
 @pytest.mark.parametrize("name", widemargin.__all__)

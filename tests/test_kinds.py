@@ -1,14 +1,17 @@
 """NuSVC, SVR, NuSVR and OneClassSVM."""
 
 import inspect
+import warnings
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
+from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 
+from benchmarks import optimality
 from tests.support import (
     assert_optimal,
     data_for,
@@ -17,7 +20,7 @@ from tests.support import (
     values_of,
     wavy,
 )
-from widemargin import SVR, NuSVC, NuSVR, OneClassSVM
+from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 
 
 @each_kernel_estimator
@@ -142,3 +145,24 @@ def test_a_hard_tube():
     assert abs(model.predict(X) - y)[1:].max() < 0.101
     with pytest.raises(ValueError, match=r"within epsilon of the model.*finite C"):
         SVR(C=np.inf, kernel="poly").fit(X, y)
+
+
+def test_errors_left_by_a_far_start_do_not_pass_for_an_optimum():
+    table = load_breast_cancer().data[:12]
+    X, y = table[:, 1:], table[:, 0]
+    with warnings.catch_warnings(action="ignore"):
+        model = NuSVR(kernel="poly", gamma="auto", max_iter=100_000).fit(X, y)
+    certificate = model.certificate_
+    assert optimality.check(model, X, y).violation < certificate.bound + 1e-3
+    assert certificate.n_support == len(model.support_)
+
+
+def test_an_offset_that_nothing_opposes_is_still_within_tol():
+    X = overlapping(400, d=60)[0] * 1000
+    assert abs(OneClassSVM(kernel="linear", nu=1).fit(X).decision_function(X).max()) < 1e-3
+
+
+@pytest.mark.parametrize("kind", [SVC, NuSVC])
+def test_parameters_copied_from_scikit_learn(kind):
+    model = kind(**getattr(svm, kind.__name__)().get_params()).fit(*overlapping())
+    assert not hasattr(model, "predict_proba")

@@ -14,12 +14,13 @@ from sklearn import svm
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.objectives import primal
 from benchmarks.optimality import dense
 from tests.support import assert_optimal, data_for, each_kernel_estimator, overlapping, values_of
-from widemargin import SVC, SVR, LinearSVC, LinearSVR, l1_min_c
+from widemargin import SVC, SVCCV, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, l1_min_c
 from widemargin.solvers.linear import choice, hessians, loops
 
 MODELS = {
@@ -150,7 +151,7 @@ def test_the_parameters_are_scikit_learns(kind):
 
 def documents(model, n=400, width=5000, classes=3):
     rng = np.random.default_rng(0)
-    X = sp.random_array((n, width), density=20 / width, rng=rng, format="csr")
+    X = sp.random_array((n, width), density=20 / width, random_state=rng, format="csr")
     X = sp.hstack([X, sp.csr_array((points := data_for(model, n, classes=classes))[0])], "csr")
     return X, points[1]
 
@@ -311,3 +312,55 @@ def test_no_nearby_model_is_better(
     for size in 0.1, 0.01:
         model.coef_ = coef * (1 + size * rng.normal(size=coef.shape))
         assert primal(model, X, y, weights) >= best * (1 - 1e-4)
+
+
+def raw_table(n=1500):
+    """Skewed, correlated columns from 1 to 1e6, as measurements come, and a target."""
+    rng = np.random.default_rng(0)
+    hidden = rng.normal(size=(n, 8)) + rng.normal(size=(n, 1))
+    X = np.exp(hidden / 2) * np.logspace(0, 6, 8)
+    return X, 10 * (hidden[:, 0] - hidden[:, 7] + rng.normal(size=n) / 2)
+
+
+@pytest.mark.parametrize("model", [NuSVR(), NuSVR(C=100), NuSVC(nu=0.6)], ids=repr)
+def test_the_nu_kinds_on_a_raw_table(model):
+    X, y = raw_table()
+    y = y > 0 if isinstance(model, NuSVC) else y
+    model = clone(model).set_params(kernel="linear").fit(X, y)
+    assert model.certificate_.status == "optimal"
+    assert model.score(X, y) > 0.6
+
+
+@pytest.mark.parametrize("cuts", [[0], [-5, 5]])
+def test_folds_on_a_raw_table_are_as_good_as_fresh_fits(cuts):
+    X, y = raw_table()
+    y, grid = np.digitize(y, cuts), {"C": [0.1, 100, 1e4]}
+    ours = SVCCV(kernel="linear", Cs=grid["C"], cv=3).fit(X, y).cv_results_
+    fresh = GridSearchCV(SVC(kernel="linear"), grid, cv=3).fit(X, y).cv_results_
+    assert_allclose(ours["mean_test_score"], fresh["mean_test_score"], atol=2e-3)
+    model = SVC(kernel="linear", probability=True, random_state=0).fit(X, y)
+    assert np.mean(model.predict_proba(X).argmax(axis=1) == model.predict(X)) > 0.9
+
+
+def test_a_linear_kernel_on_a_raw_table_resumes_from_its_weights():
+    X, y = raw_table(4000)
+    optimum = primal(SVR(kernel="linear").fit(X, y), X, y)
+    model = SVR(kernel="linear", warm_start=True, max_iter=6)
+    with pytest.warns(ConvergenceWarning):
+        objectives = [primal(model.fit(X, y), X, y) for _ in range(4)]
+    assert_allclose(model.certificate_.primal_objective, objectives[-1])
+    assert objectives[-1] < min(objectives[0], 1.01 * optimum)
+
+
+def test_a_linear_kernel_with_a_huge_c_in_folds():
+    model = SVCCV(kernel="linear", Cs=[1, 1e6]).fit(*load_wine(return_X_y=True))
+    assert model.best_score_ > 0.95
+
+
+def test_raw_word_counts_need_no_newton_step(monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = np.repeat(np.arange(500), rng.zipf(1.7, 500).clip(max=100) * 30)
+    X = sp.csr_array((np.ones(len(rows)), (rows, rng.zipf(1.3, len(rows)) % 20_000)))
+    y = rng.integers(2, size=500)
+    monkeypatch.setattr(choice, "newton", None)
+    assert_certified(LinearSVR().fit(X, y), X, y)

@@ -56,7 +56,7 @@ def test_held_out_values_are_those_of_a_fit_without_the_fold(kind, n, C, monkeyp
     kind(probability=True, **parameters).fit(X, y)
     ((rows, fold_of, (values, _)),) = seen
     train, test = rows[fold_of != 0], rows[fold_of == 0]
-    expected = kind(**parameters).fit(X[train], y[train]).decision_function(X[test])
+    expected = kind(**parameters).fit(X[train], y[train], n / len(train)).decision_function(X[test])
     assert_allclose(-values[fold_of == 0], expected, atol=2e-3)
 
 
@@ -131,3 +131,12 @@ def test_coupling_recovers_a_distribution_from_its_pairwise_odds():
     )
     binary = voting.class_probabilities(decisions[:1], sigmoids[:, :1], 2)
     assert_allclose(binary[:, 0], expit(decisions[0]))
+
+
+def test_probabilities_are_calibrated_at_a_tiny_c():
+    X, y = overlapping(4600, distance=0.7)
+    tiny, usual = (SVC(C=C, gamma=0.05, probability=True, random_state=0) for C in (1e-3, 1))
+    losses = [
+        log_loss(y[600:], it.fit(X[:600], y[:600]).predict_proba(X[600:])) for it in (tiny, usual)
+    ]
+    assert losses[0] < losses[1] + 0.01

@@ -5,6 +5,7 @@ import time
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
@@ -210,3 +211,25 @@ def test_only_a_verbose_search_shows_a_bar(capsys):
 def test_bad_parameters_name_their_cause(parameters, message):
     with pytest.raises(ValueError, match=message):
         SVCCV(**parameters).fit(*overlapping())
+
+
+def test_a_split_that_trains_on_one_class_is_named():
+    X, y = overlapping()
+    with pytest.raises(ValueError, match="Split 0 trains on 1 class only, 0"):
+        SVCCV(cv=TimeSeriesSplit(3)).fit(X, np.sort(y))
+
+
+def test_a_hard_margin_that_cannot_be_had_has_no_score():
+    with pytest.warns(ConvergenceWarning):
+        search = SVCCV(Cs=[1, np.inf], kernel="linear").fit(*overlapping())
+    assert np.isnan(search.cv_results_["mean_test_score"]).tolist() == [False, True]
+
+
+def test_a_scorer_is_given_the_data_frame():
+    X, y = overlapping()
+    frame = pd.DataFrame(X, columns=list("abcd"))
+
+    def scoring(model, X, y):
+        return np.average(model.predict(X) == y, weights=X["a"] ** 2)
+
+    assert_same_results(*(it.fit(frame, y) for it in searches(SVCCV, GRID, SVC, 3, scoring)))

@@ -128,7 +128,7 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
                     )
                     fitted = train(trainer, self._guesses(count_rows(X)))
                 self._certify(fitted.certificates)
-                diagnosis.reject_noise(self.certificate_)
+                diagnosis.reject_noise(self.certificate_, self._size_of_values(y))
             except ScaleError as error:
                 advice = self._scale_advice(X) or " Lower gamma, degree, coef0 or C."
                 raise ValueError(f"{error}{advice}") from None
@@ -136,6 +136,10 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
         if self.certificate_.status != "optimal":
             warnings.warn(self._shortfall(X), ConvergenceWarning, stacklevel=3)
         return self
+
+    def _size_of_values(self, y: Any) -> float:
+        """How far apart the problem's decision values should be, if that is known."""
+        return math.inf
 
     def _shortfall(self, X: Matrix) -> str:
         return diagnosis.shortfall(self.certificate_, self._scale_advice(X))

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Hidden, Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 
 from widemargin import voting
@@ -25,7 +25,7 @@ from widemargin.training.reductions import Classification, NuClassification, Red
 
 
 def _has_probabilities(estimator: "KernelClassifier") -> bool:
-    if not estimator.probability:
+    if not estimator._wants_probabilities:
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
@@ -36,7 +36,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         "class_weight": [StrOptions({"balanced"}), dict, None],
         "decision_function_shape": [StrOptions({"ovr", "ovo"})],
         "break_ties": ["boolean"],
-        "probability": ["boolean"],
+        "probability": ["boolean", Hidden(StrOptions({"deprecated"}))],
         "random_state": ["random_state"],
     }
 
@@ -45,6 +45,11 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
     break_ties: bool
     probability: bool
     random_state: Any
+
+    @property
+    def _wants_probabilities(self) -> bool:
+        # scikit-learn's default, which comes along when its parameters are copied, means no.
+        return bool(self.probability) and not isinstance(self.probability, str)
 
     @abstractmethod
     def _reduction(self, pairs: Pairs) -> Reduction: ...
@@ -56,7 +61,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         )
         pairs = Pairs(labels, len(self.classes_), weights * self.class_weight_[labels])
         reduction, calibration = self._reduction(pairs), None
-        if self.probability:
+        if self._wants_probabilities:
             seed = check_random_state(self.random_state).randint(2**31 - 1)
             calibration = Calibration(weights, np.random.default_rng(seed))
         return lambda trainer, guesses: train_classifier(
@@ -201,6 +206,9 @@ class SVC(KernelClassifier):
 
     def _reduction(self, pairs: Pairs) -> Reduction:
         return Classification(float(self.C))
+
+    def _size_of_values(self, y: Any) -> float:
+        return 1.0
 
     def _certify(self, certificates: list[Certificate | None]) -> None:
         super()._certify(certificates)

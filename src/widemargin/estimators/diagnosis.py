@@ -47,10 +47,10 @@ def require_separation(certificate: Certificate) -> None:
             )
 
 
-def reject_noise(certificate: Certificate) -> None:
-    """Refuse a model of which nothing is known but its rounding error."""
+def reject_noise(certificate: Certificate, size: float) -> None:
+    """Refuse a model whose rounding error exceeds the `size` of the values that it should give."""
     for solved in certificate.pairs.values() or [certificate]:
-        if solved.status == "stalled" and solved.rounding > 1000 * max(solved.tol, 1e-3):
+        if solved.status == "stalled" and solved.rounding > max(size, 1000 * solved.tol):
             raise ScaleError(
                 "float64 cannot resolve this problem: rounding alone would move the decision "
                 f"values by {solved.rounding:.1g}."
@@ -69,7 +69,7 @@ def shortfall(certificate: Certificate, advice: str) -> str:
         f"The model is not proven optimal{where}: its violation is {certificate.violation:.3g}, "
         f"give or take {certificate.rounding:.1g}, and tol is {certificate.tol:g}."
     )
-    if certificate.status != "stalled" and certificate.bound <= certificate.tol:
+    if certificate.in_folds:
         result = f"The model is optimal{where}, but the folds behind its probabilities are not."
     if certificate.status == "iteration limit":
         remedy = "Raise max_iter, or set it to -1 for no limit."

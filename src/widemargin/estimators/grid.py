@@ -29,7 +29,7 @@ class Grid:
     X: Matrix
     y: Floats | Indices
     n_classes: int  # 0 for a regression
-    weights: Floats  # without the classes' own
+    weights: list[Floats]  # each split's, without the classes' own
     splits: list[Split]
     scorer: Scorer
     deadline: float
@@ -48,7 +48,7 @@ class Grid:
         gammas = sorted(by_gamma, key=lambda it: -it if isinstance(it, int | float) else 0)
         if self.deadline < np.inf:
             gammas = [gammas[i] for i in np.argsort(abs(np.arange(len(gammas)) - len(gammas) // 2))]
-        trainer, everything = self._trainer(None, self.weights), list(range(len(self.splits)))
+        trainer, everything = self._trainer(None, self.weights[0]), list(range(len(self.splits)))
         # If its values are cheap, the first kernel's folds are more use apart than sharing them.
         is_cheap = self.n_classes <= 2 and self.deadline == np.inf and trainer.grams[0].cost < 1
         jobs = []
@@ -98,7 +98,7 @@ class Grid:
         ]
         splits = [self.splits[place] for place in places]
         try:
-            trainer = self._trainer(gamma, self.weights * (splits[0].weights > 0))
+            trainer = self._trainer(gamma, self.weights[places[0]])
             rows = hold_out(
                 trainer,
                 reductions,

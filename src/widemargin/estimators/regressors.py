@@ -28,6 +28,9 @@ class KernelRegressor(RegressorMixin, SingleFunctionEstimator):
             trainer, self._reduction(), targets, weights, guesses
         )
 
+    def _size_of_values(self, y: Any) -> float:
+        return float(validation.check_quantities(y).std())
+
     def predict(self, X: Any) -> Floats:
         """The predicted quantities, in float64.
 

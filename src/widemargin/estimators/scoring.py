@@ -10,9 +10,9 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
+from sklearn.utils import _safe_indexing
 
 from widemargin.arrays import Floats, Indices, Matrix
-from widemargin.kernels.given import take_rows
 from widemargin.solvers.certificate import Certificate
 from widemargin.training.cross_validation import HeldOut
 
@@ -75,12 +75,15 @@ class Scorer:
 
     def score(self, split: int, results: Sequence[HeldOut]) -> list[Score]:
         test, scores = self._tests[split], []
-        X = None if self._is_accuracy else take_rows(self._X, test)
+        X = None if self._is_accuracy else _safe_indexing(self._X, test)
         y, weights = self._y[test], None if self._weights is None else self._weights[test]
         with self._lock:  # The user's scorer need not be thread-safe.
             for result in results:
                 started = time.perf_counter()
-                value = self._score(X, y, weights, result)
+                is_noise = (
+                    result.certificate.status == "stalled" and not result.certificate.bound < 1
+                )
+                value = np.nan if is_noise else self._score(X, y, weights, result)
                 seconds = time.perf_counter() - started
                 scores.append(Score(value, result.seconds, seconds, result.certificate))
         return scores

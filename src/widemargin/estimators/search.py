@@ -109,16 +109,32 @@ class SearchEstimator(BaseEstimator, metaclass=ABCMeta):
             rows, labels = template._validate_training_data(X, y)
             weights = validation.check_weights(sample_weight, count_rows(rows))
             classes, targets = self._encode(labels)
-            splits = self._splits(rows, labels, groups, classes, targets, weights)
+            plain = self._splits(rows, labels, groups, weights)
+            splits = [
+                it._replace(weights=self._costs(classes, targets, it.weights)) for it in plain
+            ]
             given = None if sample_weight is None else weights
-            scorer = Scorer(self.scoring, rows, labels, given, classes, [it.test for it in splits])
+            scorer = Scorer(
+                self.scoring,
+                X if hasattr(X, "columns") else rows,
+                labels,
+                given,
+                classes,
+                [it.test for it in splits],
+            )
             try:
                 axes = self._axes(rows, targets, weights)
             except ScaleError as error:
                 raise ValueError(f"{error}{template._scale_advice(rows)}") from None
             progress = Progress(type(self).__name__, visible=bool(self.verbose))
             with progress, Team(self.n_jobs) as team:
-                data = rows, targets, 0 if classes is None else len(classes), weights, splits
+                data = (
+                    rows,
+                    targets,
+                    0 if classes is None else len(classes),
+                    [it.weights for it in plain],
+                    splits,
+                )
                 deadline = started + _SEARCH_SHARE * limit
                 cache = Cache(template.cache_size, revisited=True)
                 grid = Grid(template, *data, scorer, deadline, cache, team, progress)
@@ -127,7 +143,9 @@ class SearchEstimator(BaseEstimator, metaclass=ABCMeta):
             self._publish(grid, candidates)
             left = max(started + limit - time.perf_counter(), (1 - _SEARCH_SHARE) * limit)
             model = self._model(**self.best_params_, max_time=self.max_time and left)
+            refit_started = time.perf_counter()
             self.best_estimator_ = model.fit(X, labels, sample_weight).set_params(max_time=None)
+            self.refit_time_ = time.perf_counter() - refit_started
             for name in "classes_", "n_features_in_", "feature_names_in_", "certificate_":
                 self.__dict__.pop(name, None)
                 if hasattr(model, name):
@@ -135,9 +153,7 @@ class SearchEstimator(BaseEstimator, metaclass=ABCMeta):
         _warn_of_gaps(grid)
         return self
 
-    def _splits(
-        self, X: Matrix, y: Any, groups: Any, classes: Any, targets: Any, weights: Floats
-    ) -> list[Split]:
+    def _splits(self, X: Matrix, y: Any, groups: Any, weights: Floats) -> list[Split]:
         cv = self.cv
         if groups is not None and (cv is None or isinstance(cv, Integral)):
             cv = (StratifiedGroupKFold if is_classifier(self) else GroupKFold)(cv or 5)
@@ -147,7 +163,12 @@ class SearchEstimator(BaseEstimator, metaclass=ABCMeta):
             own = weights * np.bincount(everything[train], minlength=len(y))
             if not (own.any() and weights[test].any()):
                 raise ValueError(f"Split {len(splits)} has no rows with a weight on one side.")
-            splits.append(Split(self._costs(classes, targets, own), everything[test]))
+            if is_classifier(self) and len(seen := np.unique(y[own > 0])) < 2:
+                raise ValueError(
+                    f"Split {len(splits)} trains on 1 class only, {seen.tolist()[0]!r}. "
+                    "Shuffle the rows, or use a stratified splitter."
+                )
+            splits.append(Split(own, everything[test]))
         if not splits:
             raise ValueError("cv gave no splits.")
         return splits

@@ -72,6 +72,9 @@ class _CallableGram(BlockGram):
     def roundoff(self) -> float:
         return super().roundoff * self._largest
 
+    def drift(self, count: int, reach: float) -> float:
+        return super().drift(count, reach) * self._largest
+
     def block(self, sources: Indices, targets: Indices) -> Floats:
         values = self.kernel.function(
             take_rows(self.targets, targets), take_rows(self.sources, sources)

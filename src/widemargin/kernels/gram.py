@@ -1,5 +1,6 @@
 """The kernel matrix as solvers and models see it: sums over it, rows of it, and its rounding."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -102,6 +103,14 @@ class Gram(ABC):
         """An allowance for each error of `product`, and its multiple if no errors cancelled."""
         allowance, worst_ratio = rounding_of(self.source_factors, sources, weights)
         return self.target_factors[targets] * (self.roundoff * allowance), worst_ratio
+
+    def drift(self, count: int, reach: float) -> float:
+        """What float64 can lose from a running sum while `count` weights go out to `reach`."""
+        return _SAFETY * 2.0**-53 * math.sqrt(count) * reach * self._largest_factors
+
+    @functools.cached_property
+    def _largest_factors(self) -> float:
+        return float(self.source_factors.max()) * float(self.target_factors.max())
 
     def worst_rounding(self, sources: Indices, terms: Terms) -> Floats:
         """For each output of `sums`, its allowance if no errors cancel, per unit target factor."""

@@ -10,7 +10,7 @@ from widemargin.kernels import sweeps
 
 _SAMPLE_ROWS = 63
 _SPARSE_BELOW = 0.2  # the share of non-zeros under which the sparse sweep is faster
-_SMALL_CELLS = 20_000  # so few that the dense form is faster whatever they hold
+SMALL_CELLS = 20_000  # so few that the dense form is faster whatever they hold
 _CHUNK_CELLS = 1 << 22
 
 
@@ -99,7 +99,7 @@ def as_points(X: Matrix, *, centred: bool, power: int = 2) -> Points:
     if sp.issparse(X):
         # The dense form must not cost much more memory than the sparse one.
         dense_from = 1.5 * _SPARSE_BELOW if n * d < 4 * _CHUNK_CELLS else 2 / 3
-        if n * d > _SMALL_CELLS and X.nnz < dense_from * n * d:
+        if n * d > SMALL_CELLS and X.nnz < dense_from * n * d:
             X = sp.csr_array(X)
             median = _sparse_median(X[_sample(n)]) if centred else sp.csr_array((1, d))
             columns = np.append(np.unique(X.indices), d) if d > max(4 * X.nnz, 1 << 20) else None
@@ -109,7 +109,7 @@ def as_points(X: Matrix, *, centred: bool, power: int = 2) -> Points:
     centre = np.zeros(d)
     if centred and n:
         centre[:] = np.sort(sample, axis=0)[len(sample) // 2]
-    if n * d > 50 * _SMALL_CELLS and np.count_nonzero(sample) < _SPARSE_BELOW * sample.size:
+    if n * d > 50 * SMALL_CELLS and np.count_nonzero(sample) < _SPARSE_BELOW * sample.size:
         return SparsePoints(_to_csr(X), _to_csr(centre[None]), power, None)
     return DensePoints(X, centre)
 

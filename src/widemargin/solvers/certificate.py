@@ -41,6 +41,8 @@ class Certificate:
         Steps taken, and kernel values computed.
     precision : {"float32", "float64"}
         The finest precision that the kernel values needed.
+    in_folds : bool
+        Whether `status` is that of a fold behind the probabilities, the model being optimal.
     pair : tuple or None
         For a classifier, the two classes that these figures are for. With more than two
         classes, they are those of the worst pair.
@@ -60,6 +62,7 @@ class Certificate:
     n_steps: int
     n_kernel_values: int
     precision: str
+    in_folds: bool = field(default=False, repr=False)
     pair: tuple[Any, Any] | None = None
     pairs: Mapping[tuple[Any, Any], "Certificate"] = field(default_factory=dict, repr=False)
 
@@ -120,12 +123,13 @@ class Assessment(NamedTuple):
     n_bounded: int
     ceiling: float  # the most that the residual of a variable that can rise can be
     has_dust: bool  # whether only rounding keeps some variable off a bound
+    reach: float  # the largest finite bound
 
     @classmethod
     def exact(cls, violation: Any, primal: Any, gap: Any, used: Values, bounded: Values) -> Self:
         """For a solver that has no allowance for rounding, and no offsets."""
         counts = int(np.count_nonzero(used)), int(np.count_nonzero(used & bounded))
-        return cls(violation, violation, 0.0, primal - gap, gap, *counts, 0.0, False)
+        return cls(violation, violation, 0.0, primal - gap, gap, *counts, 0.0, False, 0.0)
 
 
 def magnitude(qp: QP, start_f: Floats) -> float:
@@ -146,7 +150,7 @@ def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats, given: bool)
     """Assess a point. Each group's offset (the intercept) goes in `offsets`, unless `given`."""
     violation = bound = quadratic = linear = gap = shortfall = 0.0
     n_support = n_bounded = 0
-    least_room, largest = np.inf, 0.0
+    least_room, largest, reach = np.inf, 0.0, 0.0
     lowest, highest, ceiling = np.inf, -np.inf, -np.inf
     for group in range(len(qp.group_starts) - 1):
         top = possible_top = -np.inf
@@ -166,7 +170,8 @@ def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats, given: bool)
                 free_total += residual
                 n_free += 1
                 least_room = min(least_room, qp.upper[v] - beta, beta - qp.lower[v])
-            largest = max(largest, abs(beta))
+            largest, width = max(largest, abs(beta)), qp.upper[v] - qp.lower[v]
+            reach = max(reach, width if width < np.inf else abs(beta))
             n_support += beta != 0
             n_bounded += beta != 0 and not (can_rise and can_fall)
             quadratic += beta * f
@@ -184,6 +189,8 @@ def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats, given: bool)
         else:
             offset = top if top > -np.inf else bottom
         offsets[group] = offset
+        if not given:  # Even with nothing to violate, the offset must be good to `tol`.
+            bound = max(bound, possible_top - offset, offset - possible_bottom)
         for v in range(qp.group_starts[group], qp.group_starts[group + 1]):
             excess = qp.target[v] - point.f[qp.row_of[v]] - offset
             limit = qp.upper[v] if excess > 0 else qp.lower[v]
@@ -206,4 +213,5 @@ def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats, given: bool)
         n_bounded,
         ceiling,
         least_room < DUST * largest,
+        reach,
     )

@@ -58,7 +58,10 @@ def solve(
 
     goal = effort.tol * violation_unit(qp, state, offsets, near.magnitude)
     near = Checkpoint(near.level, point, goal, near.magnitude)
-    if state.bound <= goal and state.violation + worst_rounding <= goal and not state.has_dust:
+    doubt = max(
+        state.bound, state.violation + worst_rounding, 100 * gram.drift(n_rows, state.reach)
+    )
+    if doubt <= goal and not state.has_dust:
         dtype = gram.dtype.__name__
         certificate = effort.certificate(state, Outcome.CONVERGED, proven=True, precision=dtype)
         return Solution(point.beta, point.f, offsets, state.ceiling, certificate, near)
@@ -101,10 +104,9 @@ def _solve(
     for v in range(len(values)):
         values[v], heap[v] = point.beta[v], qp.rows[qp.row_of[v]]
     allowance, worst_ratio = rounding_of(source_factors, heap, values)
+    given = len(values) < 0  # A literal would make Numba compile `assess` a second time.
     errors, worst = values[: len(qp.rows)], 0.0
     for row in range(len(errors)):
         errors[row] = roundoff * allowance * target_factors[qp.rows[row]]
         worst = max(worst, errors[row])
-    # In float64, it is the many updates of f that could have added more.
-    worst *= 2 * (worst_ratio if store.values.itemsize == 4 else 100)
-    return reason, assess(qp, point, errors, offsets, reason < _NOT_STARTED), worst
+    return reason, assess(qp, point, errors, offsets, given), 2 * worst * worst_ratio

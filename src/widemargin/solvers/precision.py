@@ -67,7 +67,7 @@ class _Run:
         self.point = Iterate(start.copy(), np.zeros(len(qp.rows)))
         self.errors = np.zeros(len(qp.rows))
         self.offsets = np.zeros(len(qp.group_starts) - 1)
-        self.state = Assessment(math.inf, math.inf, 0.0, 0.0, 0.0, 0, 0, 0.0, False)
+        self.state = Assessment(math.inf, math.inf, 0.0, 0.0, 0.0, 0, 0, 0.0, False, 0.0)
         self.outcome = Outcome.CONVERGED
         self.finest: Gram | None = None
         self.checkpoint = near
@@ -146,11 +146,11 @@ class _Run:
         self.errors, worst_ratio = gram.rounding(rows, sources, weights)
         self._assess()
         rounding = 2 * self.errors.max()
-        if gram.dtype is np.float64:
-            if 100 * rounding > self.goal:  # Many updates of f may have added as much error again.
-                self._recompute(gram)
-                self._assess()
-        elif self.state.violation + worst_ratio * rounding > self.goal:
+        if len(sources) and 100 * gram.drift(len(rows), self.state.reach) > self.goal:
+            # The updates of f may have left errors from when the coefficients were larger.
+            self.point.f[:] = self.effort.product(gram, rows, sources, weights)
+            self._assess()
+        if gram.dtype is np.float32 and self.state.violation + worst_ratio * rounding > self.goal:
             # Errors usually cancel, but those of repeated rows do not. Look at some.
             probes = self.qp.row_of[self.point.beta.nonzero()[0]]
             probes = probes[:: -(-len(probes) // _PROBES) or 1]

@@ -75,8 +75,8 @@ def train_classifier(
                 trainer, reduction, task, fold_of[task.rows], n_folds, solved, effort
             )
             for other in others:
-                if certificate.status == "optimal" and other.status.endswith("limit"):
-                    certificate = replace(certificate, status=other.status)
+                if certificate.status == "optimal" and other.status not in ("optimal", "no margin"):
+                    certificate = replace(certificate, status=other.status, in_folds=True)
         known = ~np.isnan(values)
         sigmoid = fit_sigmoid(values[known], task.y[known], calibration.weights[task.rows[known]])
         return function._replace(certificate=certificate, sigmoid=sigmoid)

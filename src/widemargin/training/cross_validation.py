@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+import scipy.sparse as sp
 
 from widemargin import voting
 from widemargin.arrays import Floats, Indices
@@ -125,11 +126,12 @@ def _many_classes(
     return grid
 
 
-def _vote(
-    trainer: Trainer, functions: list[Function], test: Indices, n_classes: int
-) -> tuple[Floats, Indices]:
-    """The scores and winners of several models, which share each kernel value."""
-    n_pairs = n_classes * (n_classes - 1) // 2
+def _summer(
+    trainer: Trainer, functions: list[Function], test: Indices
+) -> Callable[[Indices], Floats]:
+    """From some of the test rows to each function's values there, without its intercept."""
+    if (primal := trainer.weights(functions)) is not None:
+        return lambda rows: sp.coo_array(primal @ trainer.X[rows].T).toarray()
     sources, positions = np.unique(
         np.concatenate([it.rows for it in functions]), return_inverse=True
     )
@@ -140,13 +142,21 @@ def _vote(
     rounding = gram.worst_rounding(sources, terms).max() * gram.target_factors[test].max()
     if not (gram.resolves(sources) and rounding < trainer.tol):
         gram = most_exact(trainer.grams)
+    return lambda rows: gram.sums(rows, sources, terms, trainer.team)
 
+
+def _vote(
+    trainer: Trainer, functions: list[Function], test: Indices, n_classes: int
+) -> tuple[Floats, Indices]:
+    """The scores and winners of several models, which share each kernel value."""
+    n_pairs = n_classes * (n_classes - 1) // 2
+    sum_for = _summer(trainer, functions, test)
     intercepts = np.array([it.intercept for it in functions])[:, None]
     scores = np.empty((len(functions) // n_pairs, len(test), n_classes))
     winners = np.empty(scores.shape[:2], np.intp)
     ends = [*range(0, len(test), max(64, _BATCH_CELLS // len(functions))), len(test)]
     for part in itertools.starmap(slice, itertools.pairwise(ends)):
-        values = gram.sums(test[part], sources, terms, trainer.team) + intercepts
+        values = sum_for(test[part]) + intercepts
         for step, each in enumerate(np.split(values, len(scores))):
             scores[step, part] = voting.class_scores(each, n_classes)
             winners[step, part] = voting.winners(each, n_classes)

@@ -70,6 +70,8 @@ def held_out_values(
 ) -> tuple[Floats, list[Certificate]]:
     """For each row in the first `n_folds`, its value from the function learnt without its fold."""
     weightings = [np.where(fold_of == fold, 0.0, task.weights) for fold in range(n_folds)]
+    # With the same total weight, a fold's values are as large as the whole model's at any C.
+    weightings = [each * (task.weights.sum() / each.sum()) for each in weightings]
     (row,) = solve_paths(trainer, [reduction], task, weightings, effort, whole)
     values = np.full(len(fold_of), np.nan)
     for fold, (solved, _) in enumerate(row):

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.arrays import Floats, Matrix
-from widemargin.kernels.points import squared_distances_to
+from widemargin.kernels.points import SMALL_CELLS, squared_distances_to
 from widemargin.solvers.solution import ScaleError
 
 
@@ -15,6 +15,8 @@ def scale_gamma(kernel: str, X: Matrix, weights: Floats) -> float:
 
     Two kernels measure distance in other units, so they have the deviation or variance / mean.
     """
+    if sp.issparse(X) and math.prod(X.shape) <= SMALL_CELLS:
+        X = X.toarray()  # as training will, so that both forms give the very same model
     if not weights.all():
         X, weights = X[weights.nonzero()[0]], weights[weights > 0]
     shares, d = weights / weights.sum(), X.shape[1]

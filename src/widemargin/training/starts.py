@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.arrays import Floats, Indices
+from widemargin.arrays import Floats, Indices, Matrix
 from widemargin.model import KernelModel
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.qp import QP, feasible
@@ -17,6 +17,7 @@ class Guess(NamedTuple):
 
     rows: Indices
     coefficients: Floats
+    weights: Matrix | None = None  # for the linear kernel: w, as a matrix of one row
 
 
 def _scale(growth: float, certificate: Certificate) -> float:
@@ -32,7 +33,14 @@ def guesses_from(
     vector, function, value = model.entries()
     order = np.argsort(function, kind="stable")
     ends = np.bincount(function, minlength=len(model.intercepts)).cumsum()[:-1]
-    return [Guess(support[vector[part]], scale * value[part]) for part in np.split(order, ends)]
+    return [
+        Guess(
+            support[vector[part]],
+            scale * value[part],
+            None if model.primal is None else model.primal[[i]],
+        )
+        for i, part in enumerate(np.split(order, ends))
+    ]
 
 
 def cold(qp: QP, sums: list[float]) -> Floats:

@@ -54,7 +54,14 @@ class Solved(NamedTuple):
     def function(self) -> Function:
         rows, beta = self.qp.by_row(self.solution.beta)
         weights = None if self.solution.weights is None else self.scale * self.solution.weights
-        return Function(rows, self.scale * beta, self.intercept, self.certificate, None, weights)
+        certificate = self.certificate
+        if certificate.n_support != len(
+            rows
+        ):  # A tube of no width may use both of a row's variables.
+            certificate = replace(
+                certificate, n_support=len(rows), n_bounded=min(certificate.n_bounded, len(rows))
+            )
+        return Function(rows, self.scale * beta, self.intercept, certificate, None, weights)
 
 
 def _constant(qp: QP, value: float, effort: Effort) -> Solved:
@@ -107,10 +114,21 @@ class Trainer:
                 return Solved(qp, solution, *reduction.read(solution))
             residual = qp.target - near.solution.f[qp.row_of]
             start = feasible(qp, sums, growth * near.solution.beta, residual)
+            hint = near.solution.weights
+        elif near is None:
+            start, hint = starts.cold(qp, sums), None
         else:
-            start = starts.cold(qp, sums) if near is None else starts.from_guess(qp, sums, near)
+            start, hint = starts.from_guess(qp, sums, near), None
+            if (
+                self._features
+                and near.weights is not None
+                and near.weights.shape[1] == self.X.shape[1]
+            ):
+                hint = sp.csr_array(near.weights)[:, self._features.original_columns].toarray()[0]
         if self._features:
-            solution = linear_kernel.solve(self._features, self.grams, qp, sums, start, effort)
+            solution = linear_kernel.solve(
+                self._features, self.grams, qp, sums, start, effort, hint
+            )
         else:
             solution = precision.solve(self.grams, qp, start, effort)
         return Solved(qp, solution, *reduction.read(solution))
@@ -126,10 +144,10 @@ class Trainer:
             coefficients,
             np.array([function.intercept for function in functions]),
             np.array(sigmoids).T.copy() if sigmoids else None,
-            self._weights(functions),
+            self.weights(functions),
         )
 
-    def _weights(self, functions: list[Function]) -> Matrix | None:
+    def weights(self, functions: list[Function]) -> Matrix | None:
         """Every function's w, unless all of them can be summed from their coefficients."""
         if not self._features or all(function.weights is None for function in functions):
             return None
@@ -176,7 +194,9 @@ class Trainer:
             if earlier := functions.get(index):
                 spent = earlier.certificate
                 effort = replace(effort, steps=spent.n_steps, kernel_values=spent.n_kernel_values)
-                guesses[index] = starts.Guess(earlier.rows, earlier.coefficients)
+                guesses[index] = starts.Guess(
+                    earlier.rows, earlier.coefficients, self.weights([earlier])
+                )
             functions[index] = learn(index, guesses[index], effort)
             if report and functions[index].certificate.status != "time limit":
                 report(0.0)

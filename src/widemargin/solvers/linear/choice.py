@@ -15,28 +15,46 @@ _PASSES_PER_ROUND = 25
 _PATIENCE = 4  # rounds in which coordinate descent must halve the shortfall
 
 
-def solve(problem: Problem, beta: Floats, effort: Effort) -> tuple[Outcome, Verdict]:
-    """Give coordinate descent part of the time that Newton's method would need; then use that."""
+def solve(
+    problem: Problem, beta: Floats, effort: Effort, hint: Floats | None = None
+) -> tuple[Outcome, Verdict]:
+    """Give coordinate descent part of the time that Newton's method would need; then use that.
+
+    `hint` is the z of a like problem.
+    """
     with np.errstate(all="ignore"):
         verdict = problem.judge(Point(problem.penalty * problem.combine(beta), beta), effort.tol)
-        if (passes := _SHARE * problem.newton_cost()) >= _FEWEST_PASSES:
+        # On unscaled data, the z of a β that is only a little off is far worse than none.
+        others = [np.zeros(len(problem.penalty))] + ([] if hint is None else [hint])
+        passes = _SHARE * problem.newton_cost()
+        if passes >= _FEWEST_PASSES and (hint is None or passes == math.inf):
             verdict = _descend(problem, verdict, passes, effort)
-        outcome = Outcome.CONVERGED if verdict.shortfall <= effort.tol else effort.limit_reached(1)
-        if outcome is None:
-            outcome, verdict = newton.minimise(problem, verdict, effort)
+        outcome: Outcome | None = Outcome.CONVERGED
+        if verdict.shortfall > effort.tol:
+            scale = float(np.abs(problem.target).mean() or np.abs(verdict.residual).mean()) or 1.0
+            for z in others if verdict.point.z.any() else others[1:]:
+                other = problem.assess(Point(z, beta))
+                if not verdict.primal <= other.primal:
+                    verdict = other._replace(point=Point(other.answer.z, beta))
+            if (outcome := effort.limit_reached(fewest=1)) is None:
+                outcome, verdict = newton.minimise(problem, verdict, scale, effort)
+        assert outcome is not None
         return outcome, problem.judge(verdict.point, math.inf) if verdict.is_rough else verdict
 
 
 def _descend(problem: Problem, verdict: Verdict, passes: float, effort: Effort) -> Verdict:
-    best, idle = math.inf, 0
-    while passes > 0 and idle < _PATIENCE and verdict.shortfall > effort.tol:
-        if effort.limit_reached(fewest=1):
-            break
+    best, idle, least_primal = math.inf, 0, verdict.primal
+    while passes > 0 and verdict.shortfall > effort.tol and not effort.limit_reached(fewest=1):
         aim = verdict.state.violation * max(0.02, 0.5 * effort.tol / verdict.shortfall)
         point, spent = problem.descend(verdict, aim, min(passes, _PASSES_PER_ROUND), effort)
         verdict = problem.judge(point, effort.tol)
         passes, effort.steps = passes - spent - 1, effort.steps + 1
-        best, idle = (verdict.shortfall, 0) if verdict.shortfall < best / 2 else (best, idle + 1)
         if effort.report:
             effort.report(verdict.shortfall)
+        best, idle = (verdict.shortfall, 0) if verdict.shortfall < best / 2 else (best, idle + 1)
+        # Huge columns keep the dual from ever nearing the primal. Otherwise it is only slow.
+        least_primal = min(least_primal, verdict.primal)
+        is_near = least_primal - verdict.state.dual < 0.95 * abs(least_primal)
+        if idle >= _PATIENCE * (25 if is_near else 1):
+            break
     return verdict

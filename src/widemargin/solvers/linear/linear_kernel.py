@@ -27,13 +27,15 @@ def solve(
     sums: list[float],
     start: Floats,
     effort: Effort,
+    hint: Floats | None,
 ) -> Solution:
+    """`hint` is the w of a like problem."""
     if qp.is_unbounded():
         return precision.solve(grams, qp, start, effort)
     n, is_wide = len(qp.rows), features.width > hessians.WIDEST_DIRECT
     passes = min(hessians.newton_cost(features, n, features.width, 40), 40 if is_wide else 60)
     linear_cost = 3e6 + 2 * passes * n * features.pass_cost
-    if n * n * grams[0].cost / 2 + 3 * n * _STEP_COST < linear_cost:
+    if hint is None and n * n * grams[0].cost / 2 + 3 * n * _STEP_COST < linear_cost:
         # SMO's steps cannot be foreseen. With many features, Newton's would be no better.
         steps = effort.max_steps if is_wide else effort.steps + int(linear_cost / _STEP_COST)
         trial = replace(effort, max_steps=min(steps, effort.max_steps))
@@ -45,7 +47,7 @@ def solve(
             if _stands(solution) or (steps > effort.max_steps and trial.limit_reached()):
                 return solution
     with blas.single_threaded():
-        return _solve_linear(FreeMargins(features, qp, sums, effort.team), qp, start, effort)
+        return _solve_linear(FreeMargins(features, qp, sums, effort.team), qp, start, effort, hint)
 
 
 def _stands(solution: Solution) -> bool:
@@ -56,9 +58,13 @@ def _stands(solution: Solution) -> bool:
     return it.status == "optimal" and (is_tame or close)
 
 
-def _solve_linear(problem: FreeMargins, qp: QP, start: Floats, effort: Effort) -> Solution:
+def _solve_linear(
+    problem: FreeMargins, qp: QP, start: Floats, effort: Effort, hint: Floats | None
+) -> Solution:
     tighter = replace(effort, tol=_GAP_PER_TOL * effort.tol)
-    outcome, verdict = choice.solve(problem, start, tighter)
+    if hint is not None:
+        hint = np.pad(hint, (0, len(problem.penalty) - len(hint)))
+    outcome, verdict = choice.solve(problem, start, tighter, hint)
     (z, beta), state, width = verdict.answer, verdict.state, problem.design.features.width
     certificate = replace(tighter, tol=effort.tol).certificate(
         state, outcome, proven=verdict.shortfall <= effort.tol

@@ -154,6 +154,8 @@ class FreeMargins(Margins):
         offsets = z[self.design.features.width :]
         state = assess(qp, Iterate(beta, f), np.zeros(len(f)), offsets, False)
         residual = qp.target - f - np.repeat(point.z[-len(offsets) :], np.diff(qp.group_starts))
+        # That took β·f for ‖w‖², which holds only if w = Xᵀβ.
+        state = state._replace(dual=state.dual + float((self.penalty * z) @ z - beta @ f) / 2)
         self._magnitude = self._magnitude or magnitude(qp, f)
         unit = violation_unit(qp, state, offsets, self._magnitude)
         least_size = 1e-3 * unit * np.abs(beta).sum()  # The ν types can have an optimum of zero.

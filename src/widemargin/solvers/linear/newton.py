@@ -19,14 +19,17 @@ _MOST_STEPS = 200  # in one minimisation
 _PATIENCE = 4  # rounds without a better point
 
 
-def minimise(problem: Problem, verdict: Verdict, effort: Effort) -> tuple[Outcome, Verdict]:
-    """Improve on a point until its shortfall is within `tol`."""
+def minimise(
+    problem: Problem, verdict: Verdict, unit: float, effort: Effort
+) -> tuple[Outcome, Verdict]:
+    """Improve on a point until its shortfall is within `tol`. `unit` is a typical residual."""
     z, beta = verdict.point.z.copy(), verdict.point.beta
-    residual = problem.target - problem.times(z)
-    unit = float(np.abs(problem.target).mean() or np.abs(residual).mean()) or 1.0
     band = min(unit, max(verdict.state.violation, 1e-3 * unit)) * (not problem.is_smooth)
+    if not (z.any() or problem.target.any()):  # Everything is zero, the violation included.
+        band = unit
     best, idle = None, 0
     while True:
+        residual = problem.target - problem.times(z)
         anchor, beta = beta, problem.respond(residual, beta, band)
         gradient = problem.penalty * z + problem.sums - problem.combine(beta)
         rounded = _Rounded(problem, anchor, band, residual, beta, gradient)
@@ -45,6 +48,8 @@ def minimise(problem: Problem, verdict: Verdict, effort: Effort) -> tuple[Outcom
             best, idle = verdict, 0
         elif band <= 1e-9 * unit and (idle := idle + 1) == _PATIENCE:
             return Outcome.STALLED, best
+        if not problem.target.any():  # Then the residuals have no size but their own.
+            unit = max(min(unit, np.abs(residual).mean()), 1e-4 * verdict.unit)
         band = max(band * _NARROWING, min(band, 1e-12 * unit))
 
 
@@ -52,7 +57,7 @@ def minimise(problem: Problem, verdict: Verdict, effort: Effort) -> tuple[Outcom
 class _Rounded:
     """The primal with its kinks rounded off, at a point that moves towards its minimum.
 
-    The residuals and the gradient are updated and never recomputed. Fresh rounding errors in
+    The residuals and the gradient are updated, not recomputed. Fresh rounding errors in
     them would be magnified by the narrow band and by large features.
     """
 

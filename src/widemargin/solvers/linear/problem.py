@@ -31,14 +31,18 @@ class Verdict(NamedTuple):
     answer: Point  # what was judged: the same, with any equalities made exact
     residual: Floats
     unit: float = 1.0  # of the violation
-    least_size: float = 1e-300  # of the objective
+    least_size: float = 0.0  # of the objective
     is_rough: bool = True  # It takes on trust that w = Xᵀβ.
+
+    @property
+    def primal(self) -> float:
+        return self.state.dual + self.state.gap
 
     @property
     def shortfall(self) -> float:
         """What `tol` bounds: the violation, and the duality gap relative to the objective."""
         state = self.state
-        size = max(abs(state.dual), abs(state.dual + state.gap), self.least_size)
+        size = max(abs(state.dual), abs(self.primal), self.least_size, 1e-300)
         worst = max(state.bound / self.unit, state.gap / size)
         return worst if math.isfinite(state.bound + state.gap) else math.inf
 
