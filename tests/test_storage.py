@@ -16,6 +16,7 @@ from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
 import widemargin as wm
+from widemargin.runtime.files import replacing
 
 KEPT = Path(__file__).parent / "saved_models"
 METHODS = "predict", "decision_function", "predict_proba"
@@ -106,6 +107,13 @@ def rewritten(kind, path, change, compression=zipfile.ZIP_STORED):
 def test_a_file_that_is_wrong_is_refused(tmp_path, change, message):
     with pytest.raises(ValueError, match=message):
         wm.load(rewritten("svc", tmp_path / "model", change))
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
+    (tmp_path / "model").write_text("old")
+    with pytest.raises(ZeroDivisionError), replacing(tmp_path / "model") as temporary:
+        temporary.write_text("new") / 0
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
 def test_pickles_and_compressed_members_are_refused(tmp_path):
