@@ -49,7 +49,7 @@ VARIATIONS = {
     "trailing.csv": text(CLEAN.replace("\n", ",\n")),
     "question.csv": text(CLEAN.replace(",,", ",?,")),
     "na.tsv": text(ROWS.to_csv(index=False, sep="\t", na_rep="NA", quoting=csv.QUOTE_ALL)),
-    "case.csv": text(CLEAN.replace("Oslo", "OSLO", 1).replace(",yes", ",Yes", 1)),
+    "case.csv": text(CLEAN.replace("Oslo", "OSLO.", 1).replace(",yes", ",Yes", 1)),
     "nul.csv": text(CLEAN.replace("1001", "1001\0")),
     "money.csv": text(ROWS.assign(income=ROWS["income"].map("${:,.2f}".format)).to_csv()),
     "packed.csv.gz": lambda path: Path(path).write_bytes(gzip.compress(CLEAN.encode())),

@@ -132,5 +132,5 @@ def _key(text: str, number: float) -> str:
     if abs(number) < 10.0**_EXACT_DIGITS:
         return repr(number + 0.0).removesuffix(".0")
     # In a short code, such as the genotypes AA and Aa, case may be the whole difference.
-    folded = unicodedata.normalize("NFKC", text).casefold()
+    folded = unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
     return folded if len(text) > 3 or folded in ("yes", "no") else text
