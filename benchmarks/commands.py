@@ -17,7 +17,7 @@ import scipy.sparse as sp
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 import widemargin
-from benchmarks.__main__ import print_table
+from benchmarks.tables import print_table
 from widemargin.formats.libsvm_data import read_rows
 
 OURS = [sys.executable, "-m", "widemargin"]

@@ -40,8 +40,10 @@ def main() -> None:
     parser.add_argument(
         "--data", type=Path, help="the data folder; without it, cases are generated"
     )
-    folder, rows = parser.parse_args().data, []
-    for name in STORED if folder else GENERATED:
+    parser.add_argument("cases", nargs="*", metavar="CASE", help="as for `python -m benchmarks`")
+    arguments, rows = parser.parse_args(), []
+    folder = arguments.data
+    for name in arguments.cases or (STORED if folder else GENERATED):
         if (case := CASES[name]).estimator not in ("SVC", "NuSVC"):
             continue
         X, y = case.load(folder)
