@@ -13,11 +13,11 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn import svm as libsvm
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from tests.drawing import legend, level_lines, marked, no_screen  # noqa: F401
 from tests.support import overlapping, wavy
@@ -31,6 +31,7 @@ from widemargin import (
     NuSVR,
     OneClassSVM,
     datasets,
+    explain,
     plot,
 )
 
@@ -78,6 +79,22 @@ def test_w_and_the_margin_are_drawn_to_scale():
     assert ax.get_aspect() == 1
 
 
+@pytest.mark.parametrize(("count", "features"), [(2, None), (2, ["b", "a"]), (4, None)])
+def test_w_and_the_margin_are_drawn_where_the_svm_sees_them(count, features):
+    X, y = overlapping(80, count)
+    X = pd.DataFrame(X * [10, 2e4, 1, 3][:count] + 40, columns=list("abcd")[:count])
+    model = make_pipeline(StandardScaler(), SVC(kernel="linear", tol=1e-8)).fit(X, y)
+    ax = plot.boundary(model, X, y, show_w=True, features=features)
+    _, width = (np.subtract(one.xy, one.xyann) for one in ax.texts if one.arrow_patch)
+    assert_allclose(np.linalg.norm(width), explain(model, X, y).margin, rtol=1e-5)
+    assert "after the pipeline's steps" in ax.get_title("left")
+    if count == 2:
+        assert_allclose(marked(ax, "1"), model[0].transform(X)[y == 1, :: -1 if features else 1])
+    else:
+        with pytest.raises(ValueError, match="leave out features"):
+            plot.boundary(model, X, y, show_w=True, features=["a", "b"])
+
+
 def test_points_alone_go_on_the_given_axes():
     _, ax = pyplot.subplots()
     assert plot.boundary(None, CLOUDS, SIDES, ax=ax) is ax
@@ -121,6 +138,37 @@ def test_a_named_pair_is_a_slice_through_the_medians(frame):
     assert_allclose(model.decision_function(on_line), 0, atol=2e-3)
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("c", "a")
     assert "slice" in ax.get_title("left")
+
+
+@pytest.mark.parametrize(
+    ("draw", "options"),
+    [
+        (plot.boundary, {"features": [0, 1]}),
+        (plot.boundary, {}),
+        (plot.surface, {"features": [0, 1]}),
+        (plot.lift, {"features": [0, 1]}),
+        (plot.curve, {"feature": 0}),
+    ],
+)
+def test_other_classes_do_not_move_the_view_of_a_pair(draw, options):
+    X, y = overlapping(90, 3, classes=3)
+    X[y == 2] += 5
+    model = SVC(**QUADRATIC).fit(X, y)
+    ax, alone = (draw(model, X[rows], y[rows], pair=(0, 1), **options) for rows in (y < 3, y < 2))
+    assert ax.get_title("left") == alone.get_title("left")
+    assert_allclose(ax.get_xlim() + ax.get_ylim(), alone.get_xlim() + alone.get_ylim())
+
+
+def test_a_slice_names_the_held_values_that_the_model_uses():
+    X, y = wavy(41, 2)
+    table = pd.DataFrame({"a": X[:, 0], "id": range(41), "b": X[:, 1], "name": "x"})
+    table["sex"] = np.resize(["female", "male", "male"], 41)
+    steps = make_column_transformer((StandardScaler(), ["a", "b"]), (OneHotEncoder(), ["sex"]))
+    model = make_pipeline(steps, SVR()).fit(table, y)
+    ax = plot.curve(model, table, y, feature="a")
+    note = " ".join(ax.get_title("left").split())
+    assert f"at b={np.median(X[:, 1]):.4g}, sex=male. The points lie off it" in note
+    assert_allclose(marked(ax, "each row's own prediction")[:, 1], model.predict(table))
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
@@ -221,6 +269,15 @@ def test_margins_put_the_errors_of_each_class_below_zero(kind, classes):
     wrong = [np.mean(model.predict(X[y == label]) != label) for label in range(classes)]
     expected = [f"{label}\n({share:.1%} below 0)" for label, share in enumerate(wrong)]
     assert [label.get_text() for label in ax.get_yticklabels()] == expected[::-1]
+
+
+def test_margins_draw_a_thin_tail_at_its_true_height_with_a_rug():
+    x = np.r_[np.full(500, -1.0), np.ones(498), 3, 6][:, None]
+    model = SVC(kernel="linear", tol=1e-8).fit(x, x[:, 0] > 0)
+    ax = plot.margins(model, x, x[:, 0] > 0)
+    bars = ax.patches[0].get_data().values
+    assert_allclose(bars[bars > 0] / bars.max(), [1, 1 / 498, 1 / 498])
+    assert_allclose(ax.lines[0].get_xdata(), [3, 6], rtol=1e-5)
 
 
 def test_margins_of_several_classes_count_the_closest_contest():

@@ -17,8 +17,21 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+from tests.drawing import marked, no_screen  # noqa: F401
 from tests.support import data_for, overlapping, wavy
-from widemargin import SVC, SVR, GradientDescentSVC, LinearSVC, OneClassSVM, report
+from widemargin import (
+    SVC,
+    SVR,
+    GradientDescentSVC,
+    LinearSVC,
+    OneClassSVM,
+    explain,
+    load_libsvm,
+    plot,
+    report,
+    save_libsvm,
+    train,
+)
 from widemargin.views import page
 
 
@@ -107,17 +120,75 @@ def test_each_model_gets_the_plots_that_suit_it(tmp_path, model, form, n_picture
     assert not re.search(r"https?://|url\(", path.read_text("utf-8"))
 
 
-def test_rows_of_a_class_that_training_lacked_are_counted(tmp_path):
-    X, y = overlapping(60, classes=3)
-    model = LinearSVC().fit(X[y < 2], y[y < 2])
-    assert "20 more rows" in Page(report(model, X, y, tmp_path / "a.html")).words
+@pytest.mark.parametrize(("held_out", "n_unseen"), [(False, 1), (True, 40)])
+def test_rows_of_a_class_that_training_lacked_are_errors(tmp_path, held_out, n_unseen):
+    X, y = overlapping(120, classes=3)
+    known = X[y < 2], y[y < 2]
+    y[y == 2] += np.arange(40) % n_unseen
+    model = LinearSVC().fit(*known)
+    rows, test = (known, (X, y)) if held_out else ((X, y), None)
+    written = Page(report(model, *rows, tmp_path / "a.html", test=test))
+    scores = {row[0]: row[1:] for row in written.rows}
+    balanced = metrics.recall_score(y, model.predict(X), average="macro")
+    assert scores["accuracy"][0] == f"{model.score(X, y):.1%}"
+    assert scores["balanced accuracy"][0] == f"{balanced:.1%}"
+    assert ["2 (never seen)", str(40 // n_unseen), "0.0%", "–"] in written.rows
+    assert "never saw have 40 rows" in written.words
 
 
-def test_a_model_that_was_fitted_elsewhere_claims_no_certificate(tmp_path):
+def test_given_predictions_are_scored_and_their_rule_is_stated(tmp_path):
     X, y = overlapping(60)
-    model = SVC().fit(X, y)
-    del model.certificate_
-    written = Page(report(model, X, y, tmp_path / "a.html"))
+    model, path = SVC().fit(X, y), tmp_path / "a.html"
+    strict = (model.decision_function(X) > 1).astype(int)
+    written = Page(report(model, X, y, path, predictions=strict, rule="1 if f > 1"))
+    assert np.mean(strict == y) != model.score(X, y)
+    assert written.rows[1][:2] == ["accuracy", f"{np.mean(strict == y):.1%}"]
+    assert "this rule: 1 if f > 1." in written.words
+    with pytest.raises(ValueError, match="60 rows, but predictions has 59"):
+        report(model, X, y, path, predictions=strict[1:])
+    with pytest.raises(ValueError, match="none were given"):
+        report(model, X, y, path, rule="1 if f > 1")
+    with pytest.raises(ValueError, match="missing labels"):
+        report(model, X, np.r_[np.nan, y[1:]], path)
+
+
+@pytest.mark.parametrize("target", ["label", "amount"])
+def test_every_view_of_a_table_model_takes_its_training_frame(tmp_path, target):
+    X, y = overlapping(60, 2)
+    table = pd.DataFrame(X, columns=["a", "b"])
+    labels = np.where(y, np.resize(["Yes", "Yes", "YES"], 60), "no").astype(object)
+    table[target] = labels if target == "label" else [f"${value:.2f}" for value in X[:, 0] + 9]
+    table.loc[[0, 7], target] = [None, "?"]
+    model = train(table, target, folds=0, probability=False)
+    given = model, table, table[target]
+    written = Page(report(*given, tmp_path / "a.html", predictions=model.predict(table)))
+    solution, note = explain(*given), "Left out: 2 rows with no target."
+    assert "58 rows that the model was trained on" in written.words
+    assert "never s" not in written.words
+    assert solution.rows.tolist() == [row for row in range(60) if row not in (0, 7)]
+    assert set(solution.b_from_free) <= set(solution.rows)
+    for text in written.words, str(solution), plot.margins(*given).get_title("left"):
+        assert note in " ".join(text.split())
+    if target == "label":
+        assert len(marked(ax := plot.boundary(*given), "Yes")) == np.delete(y, [0, 7]).sum()
+        assert (ax.get_xlabel(), ax.get_title("left")) == ("a", note)
+
+
+def test_a_sparse_table_model_leaves_out_rows_with_no_target(tmp_path):
+    X, y = wavy(40)
+    X, y[3] = sp.csr_array(X), np.nan
+    written = Page(report(train(X, y, folds=0), X, y, tmp_path / "a.html"))
+    assert "1 row with no target" in written.words
+
+
+@pytest.mark.parametrize("kind", [SVC(), SVC(kernel="linear"), SVR(), OneClassSVM()], ids=repr)
+def test_a_model_from_a_libsvm_file(tmp_path, kind):
+    X, y = data_for(kind, 60)
+    save_libsvm(kind.fit(X, y), tmp_path / "model")
+    own = Page(report(kind, X, y, tmp_path / "a.html"))
+    written = Page(report(load_libsvm(tmp_path / "model"), sp.csr_array(X), y, tmp_path / "a.html"))
+    assert written.rows == own.rows
+    assert len(written.pictures) == len(own.pictures)
     assert "fitted elsewhere" in written.words
     assert "If the model was trained on them" in written.words
 

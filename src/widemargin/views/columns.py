@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.arrays import Floats, Matrix
+from widemargin.arrays import Floats, Indices, Matrix
 
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
@@ -26,6 +26,11 @@ def as_rows(X: Any) -> Any:
 
 def dense(X: Matrix) -> Floats:
     return np.asarray(X.toarray() if sp.issparse(X) else X, dtype=float)
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a cell is None, NaN or one of pandas' own markers."""
+    return not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT")
 
 
 def symbol(index: int, count: int) -> str:
@@ -69,12 +74,19 @@ class Columns:
             return None
         return numbers if np.isfinite(numbers).any() else None
 
-    def typical(self, index: int) -> Any:
-        """The median of a column of numbers, or else the commonest value."""
-        values = self.values(index)
+    def typical(self, index: int, rows: Indices) -> Any:
+        """In these rows, the median of a column of numbers, or else the commonest value."""
+        values = self.values(index)[rows]
         if values.dtype.kind in "iuf" and len(known := np.sort(values[values == values])):
             return known[len(known) // 2]
         return Counter(values.tolist()).most_common(1)[0][0]
+
+    def unlike_rows(self, index: int) -> Indices:
+        """A few rows that differ in this column, if any do."""
+        if (numbers := self.numbers(index)) is not None:
+            return np.r_[np.nanargmin(numbers), np.nanargmax(numbers), np.isnan(numbers).argmax()]
+        row_of = {str(value): row for row, value in enumerate(self.values(index).tolist())}
+        return np.array(list(row_of.values())[:8])
 
     def build(self, columns: Mapping[int, Any]) -> Any:
         """A table of the same kind as X, from the values of each of its columns."""

@@ -17,15 +17,15 @@ _METRIC_NAMES = {"r2": "R²", "rmse": "root mean squared error", "mae": "mean ab
 
 def balanced_accuracy(truth: Any, predicted: Any) -> float:
     """The mean recall. Unlike scikit-learn's, it takes classes that the model never saw."""
-    return float(np.mean([np.mean(predicted[truth == one] == one) for one in set(truth.tolist())]))
+    places = np.unique(truth, return_inverse=True)[1]
+    return float(np.mean(np.bincount(places, predicted == truth) / np.bincount(places)))
 
 
 def r_squared(truth: Any, predicted: Any) -> float:
     return float(r2_score(truth, predicted)) if len(truth) > 1 else np.nan
 
 
-def performance(subject: Subject) -> list[Block]:
-    predicted = subject.predict(subject.Z)
+def performance(subject: Subject, predicted: Any) -> list[Block]:
     if subject.has_classes:
         return _of_classes(subject, predicted)
     if subject.is_regressor:
@@ -57,15 +57,24 @@ def recorded_performance(model: Any) -> list[Block]:
 
 
 def _of_classes(subject: Subject, predicted: Any) -> list[Block]:
-    names, count = subject.class_names, len(subject.class_names)
-    matrix = np.zeros((count, count), np.intp)
-    np.add.at(matrix, (subject.labels, subject.places(predicted)), 1)
-    hits, actual, called = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
+    classes = subject.classes.tolist()
+    place_of = {it: i for i, it in enumerate(dict.fromkeys(classes + subject.y.tolist()))}
+    names = subject.class_names + [f"{it} (never seen)" for it in list(place_of)[len(classes) :]]
+    truth, answers = (
+        np.array([place_of[it] for it in subject.y.tolist()]),
+        subject.places(predicted),
+    )
+    matrix = np.zeros((len(names), len(classes)), np.intp)
+    np.add.at(matrix, (truth, answers), 1)
+    hits, actual, called = (
+        np.bincount(places, minlength=len(names))
+        for places in (truth[truth == answers], truth, answers)
+    )
     overall = [
         ["accuracy", _share(hits.sum(), actual.sum()), _share(actual.max(), actual.sum())],
         [
             "balanced accuracy",
-            f"{balanced_accuracy(subject.y, predicted):.1%}",
+            f"{balanced_accuracy(truth, answers):.1%}",
             _share(1, np.count_nonzero(actual)),
         ],
     ]
@@ -89,12 +98,11 @@ def _confusions(names: list[str], matrix: Indices) -> list[Block]:
         lines = [[names[i], *(f"{n:,}" if n else "·" for n in row)] for i, row in enumerate(matrix)]
         return [
             Paragraph("The confusion matrix:"),
-            Table(["true ↓  predicted →", *names], lines, [0]),
+            Table(["true ↓  predicted →", *names[: matrix.shape[1]]], lines, [0]),
         ]
-    errors = matrix - np.diag(matrix.diagonal())
-    worst = zip(
-        *np.divmod(np.argsort(-errors, axis=None)[:_MOST_IN_MATRIX], len(names)), strict=True
-    )
+    errors = matrix * (1 - np.eye(len(matrix), matrix.shape[1], dtype=np.intp))
+    order = np.argsort(-errors, axis=None)[:_MOST_IN_MATRIX]
+    worst = zip(*np.unravel_index(order, errors.shape), strict=True)
     lines = [[names[i], names[j], f"{errors[i, j]:,}"] for i, j in worst if errors[i, j]]
     return [
         Paragraph("The commonest confusions:"),

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.estimators import validation
 from widemargin.estimators.descent import GradientDescentSVC
 from widemargin.kernels.given import take_rows
 from widemargin.runtime.files import PathLike, check_writable, replacing
 from widemargin.views import importance
+from widemargin.views.columns import is_missing
 from widemargin.views.document import Block, Heading, Lines, Paragraph, counted
 from widemargin.views.page import Picture, page
 from widemargin.views.performance import (
@@ -30,7 +32,15 @@ _MOST_BARS = 20
 
 
 def report(
-    model: Any, X: Any, y: Any, path: PathLike, *, test: Any = None, title: str | None = None
+    model: Any,
+    X: Any,
+    y: Any,
+    path: PathLike,
+    *,
+    test: Any = None,
+    title: str | None = None,
+    predictions: Any = None,
+    rule: str | None = None,
 ) -> Path:
     """Write one self-contained HTML page about a fitted model, and return its path.
 
@@ -46,20 +56,34 @@ def report(
         Held-out rows, for the scores and the columns' importance.
     title : str, default=None
         The page's heading.
+    predictions : array-like, default=None
+        What to score in place of `model.predict`: one for each row of `test`, or else of X.
+    rule : str, default=None
+        How the `predictions` were made, such as "yes if its probability is 0.9 or more".
     """
     check_writable(path)
     if model is None:
         raise ValueError("report needs a fitted model, but the model is None.")
     if test is not None and not (isinstance(test, tuple | list) and len(test) == 2):
         raise ValueError("test must be a pair (X, y) of held-out rows and their targets.")
-    drawn, scope = _of_known_classes(Subject(model, X, y))
-    scored, scope = (drawn, scope) if test is None else _of_known_classes(Subject(model, *test))
+    if rule is not None and predictions is None:
+        raise ValueError("rule describes predictions, but none were given.")
+    given = Subject(model, X, y)
+    whole = given if test is None else Subject(model, *test)
+    drawn = _of_known_classes(given)
+    scored = drawn if test is None else _of_known_classes(whole)
+    remarks = [
+        _which_rows(whole, is_held_out=test is not None and test[0] is not X),
+        whole.left_out_note,
+        _unseen_note(whole.n_rows - scored.n_rows),
+        "" if predictions is None else _rule_note(rule),
+    ]
     blocks: list[Block] = [
         Lines(_settings(drawn.svm)),
         *recorded_performance(model),
         Heading("Scores"),
-        Paragraph(_which_rows(scored, is_held_out=test is not None and test[0] is not X) + scope),
-        *performance(scored),
+        Paragraph(" ".join(filter(None, remarks))),
+        *performance(whole, _predicted(whole, predictions)),
         Heading("Which columns matter"),
         *_columns(scored),
         Heading("The model"),
@@ -67,26 +91,46 @@ def report(
         Heading("Certificate"),
         *_certificate(drawn),
     ]
-    text = page(title or _title(drawn), blocks)
+    text = page(title or _title(given), blocks)
     with replacing(path) as temporary:
         temporary.write_text(text, "utf-8", errors="replace")
     return Path(path)
 
 
-def _of_known_classes(subject: Subject) -> tuple[Subject, str]:
+def _of_known_classes(subject: Subject) -> Subject:
+    """The rows that have a side of the boundary to be on."""
     if not subject.has_classes:
-        return subject, ""
-    classes = set(subject.classes.tolist())
-    known = np.flatnonzero([label in classes for label in subject.y.tolist()])
+        return subject
+    classes, labels = set(subject.classes.tolist()), subject.y.tolist()
+    if any(map(is_missing, set(labels))):
+        raise ValueError("y has missing labels. Leave those rows out.")
+    known = np.flatnonzero([label in classes for label in labels])
     if len(known) in (0, subject.n_rows):  # With none, the error that follows names the classes.
-        return subject, ""
-    left_out = counted(subject.n_rows - len(known), "more row")
-    note = f" Left out are {left_out} of classes that the model never saw, and must get wrong."
-    return Subject(subject.model, take_rows(subject.X, known), subject.y[known]), note
+        return subject
+    return Subject(subject.model, take_rows(subject.X, known), subject.y[known])
+
+
+def _predicted(subject: Subject, predictions: Any) -> Any:
+    if predictions is None:
+        return subject.predict(subject.Z)
+    predictions = subject.one_for_each_row(predictions, "predictions")
+    return predictions if subject.has_classes else validation.check_quantities(predictions)
+
+
+def _unseen_note(count: int) -> str:
+    return (
+        f"Classes that the model never saw have {counted(count, 'row')}. Such rows count as errors "
+        "here, and are left out of the sections below."
+    ) * bool(count)
+
+
+def _rule_note(rule: str | None) -> str:
+    source = f"follow this rule: {rule.rstrip('.')}" if rule else "were given to the report"
+    return f"The predictions scored here {source}. Other sections show the model's own predictions."
 
 
 def _title(subject: Subject) -> str:
-    target = getattr(subject.model, "summary_", {}).get("target", subject.target_name)
+    target = subject.target_name
     return type(subject.svm).__name__ + (" report" if target == "y" else f" for {target}")
 
 
@@ -136,7 +180,7 @@ def _columns(subject: Subject) -> list[Block]:
 def _pictures(subject: Subject, scored: Subject) -> Iterator[Block]:
     given = subject.model, subject.X, subject.y
     can_draw = not window.obstacle(subject)
-    if can_draw and subject.columns.count == 1 and subject.columns.numbers(0) is not None:
+    if can_draw and window.evident_columns(subject, 1):
         if not subject.is_multiclass:
             yield Picture("The model along its one feature.", lambda ax: curve(*given, ax=ax))
     elif can_draw and not subject.is_regressor and subject.Z.shape[1] > 1:

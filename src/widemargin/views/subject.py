@@ -5,6 +5,7 @@ import functools
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import is_classifier, is_regressor
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
@@ -16,9 +17,11 @@ from widemargin.estimators.base import KernelEstimator
 from widemargin.estimators.descent import GradientDescentSVC
 from widemargin.estimators.linear import LinearEstimator
 from widemargin.kernels.given import count_rows, take_rows
-from widemargin.views.columns import Columns, as_rows, symbol
+from widemargin.views.columns import Columns, as_rows, dense, symbol
+from widemargin.views.document import counted
 
 _WORK = 2e8  # kernel values on few features: a fraction of a second
+_MOST_COLUMNS_TO_PROBE = 500
 
 
 def layers(model: Any) -> list[Any]:
@@ -40,7 +43,11 @@ def layers(model: Any) -> list[Any]:
 
 
 class Subject:
-    """A fitted model with rows X and targets y. With no model, y holds classes or is None."""
+    """A fitted model with rows X and targets y. With no model, y holds classes or is None.
+
+    A table model's rows that have no target are left out, as they were in training. `positions`
+    says where the others were among the `n_given`.
+    """
 
     def __init__(self, model: Any, X: Any, y: Any) -> None:
         self.model, self.X = model, as_rows(X)
@@ -53,19 +60,43 @@ class Subject:
         self.has_kernel = isinstance(self.svm, KernelEstimator)
         # A model read from LIBSVM's file has its function, and no record of its training.
         self.is_imported = self.has_kernel and not hasattr(self.svm, "certificate_")
-        self.n_rows = count_rows(self.X) if self.X.shape else 0
-        if not self.n_rows:
+        self.n_given = count_rows(self.X) if self.X.shape else 0
+        if not self.n_given:
             raise ValueError("X has no rows.")
-        self.target_name = str(getattr(y, "name", None) or "y")
-        self.y: Any = self._checked(y) if self.has_classes or self.is_regressor else None
+        self.positions = np.arange(self.n_given)
+        self._table: Any = next((it for it in self.layers if hasattr(it, "summary_")), None)
+        name = self._table.summary_["target"] if self._table else getattr(y, "name", None)
+        self.target_name = str(name or "y")
+        self.y: Any = self._read_targets(y) if self.has_classes or self.is_regressor else None
+        self.n_rows = len(self.positions)
 
-    def _checked(self, y: Any) -> Any:
+    def _read_targets(self, y: Any) -> Any:
         if y is None:
             raise ValueError(f"{type(self.svm).__name__} needs y, the targets of these rows.")
-        y = column_or_1d(np.asarray(y))
-        if len(y) != self.n_rows:
-            raise ValueError(f"X has {self.n_rows:,} rows, but y has {len(y):,}.")
+        y = self.one_for_each_row(y, "y")
+        if self._table:
+            from widemargin.tables.job import labelled_rows  # Only table models need pandas.
+
+            is_sparse = not hasattr(self._table.preparation, "layout")
+            read = labelled_rows(self._table, (self.X, y) if is_sparse else {self.target_name: y})
+            y, self.positions = read.y, np.flatnonzero(read.known)
+            if not len(y):
+                raise ValueError("No row has a target.")
+            if len(y) < self.n_given:
+                self.X = take_rows(self.X, self.positions)
         return validation.check_quantities(y) if self.is_regressor else y
+
+    def one_for_each_row(self, values: Any, name: str) -> Any:
+        """Of a value for each row that was given, those of the rows that are kept."""
+        values = column_or_1d(np.asarray(values))
+        if len(values) != self.n_given:
+            raise ValueError(f"X has {self.n_given:,} rows, but {name} has {len(values):,}.")
+        return values[self.positions]
+
+    @property
+    def left_out_note(self) -> str:
+        count = self.n_given - self.n_rows
+        return f"Left out: {counted(count, 'row')} with no target." if count else ""
 
     @functools.cached_property
     def columns(self) -> Columns:
@@ -92,6 +123,19 @@ class Subject:
     @functools.cached_property
     def Z(self) -> Matrix:
         return self.prepare(self.X)
+
+    @functools.cached_property
+    def used_columns(self) -> list[int]:
+        """X's columns, less those whose differences a pipeline hides from the SVM."""
+        columns, every = self.columns, list(range(self.columns.count))
+        if not self.steps or sp.issparse(self.X) or columns.count > _MOST_COLUMNS_TO_PROBE:
+            return every
+        # Copies of the first row, in each of which one column takes another of its values.
+        sources = [columns.unlike_rows(index) for index in every]
+        changed, source = np.repeat(every, list(map(len, sources))), np.concatenate(sources)
+        cells = {i: columns.values(i)[np.r_[0, np.where(changed == i, source, 0)]] for i in every}
+        Z = dense(self.prepare(columns.build(cells)))
+        return np.unique(changed[(Z[1:] != Z[0]).any(axis=1)]).tolist()
 
     def feature_names(self) -> list[str]:
         """The names of Z's columns. Those that a pipeline made and cannot name are z₁, z₂, ..."""

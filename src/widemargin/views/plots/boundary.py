@@ -9,8 +9,8 @@ from scipy.ndimage import uniform_filter
 from widemargin.arrays import Floats
 from widemargin.views.functions import Function
 from widemargin.views.plots import style
-from widemargin.views.plots.points import MOST_POINTS, draw_marks, draw_points, sample_note
-from widemargin.views.plots.window import Window, open_window
+from widemargin.views.plots.points import MOST_POINTS, draw_marks, draw_points, rows_note
+from widemargin.views.plots.window import Window, open_svm_window, open_window
 from widemargin.views.subject import Subject
 
 
@@ -44,7 +44,8 @@ def boundary(
     limits : (low, high) or a pair of those, default=None
         The range of both axes, or of each.
     show_w : bool, default=False
-        For a linear model, draw w and the margin's width, with both axes at one scale.
+        For a linear model, draw w and the margin's width, with both axes at one scale. The plot
+        and `limits` are then in the space that the SVM sees, after any pipeline's steps.
 
     Returns
     -------
@@ -55,10 +56,12 @@ def boundary(
         raise ValueError("A regressor has no boundary. Use plot.curve or plot.surface.")
     is_single = pair is not None or not (model is None or subject.is_multiclass)
     function = Function(subject, pair) if is_single else None
-    w = function.w if function else None
-    if show_w and (w is None or not subject.has_classes):
+    if not show_w:
+        window = open_window(subject, features, 2, function)
+    elif function and function.w is not None and subject.has_classes:
+        window = open_svm_window(subject, features, function)
+    else:
         raise ValueError("show_w needs a linear model of two classes, or of one pair= of them.")
-    window = open_window(subject, features, 2, w)
     ends = window.checked_limits(limits)
     if show_w and limits is None:  # At one scale, a thin cloud of points would make a thin plot.
         ends += np.outer(np.maximum(0, 0.7 * np.ptp(ends, 1).max() - np.ptp(ends, 1)), [-0.5, 0.5])
@@ -77,7 +80,7 @@ def boundary(
     if model is not None:
         draw_marks(ax, subject, function, rows, window.points[rows])
     ax.set(xlim=ends[0], ylim=ends[1])
-    return style.finish(ax, window.labels, [window.note, sample_note(rows, len(among))])
+    return style.finish(ax, window.labels, [window.note, rows_note(subject, rows, len(among))])
 
 
 def side_colours(function: Function) -> tuple[str, str]:
@@ -133,8 +136,8 @@ def _measure(ax: Any, grid: list[Floats], values: Floats) -> None:
     design = np.c_[places - centre, np.ones(len(places))]
     plane = np.linalg.lstsq(design, values.ravel())[0]
     w, length = plane[:2], np.linalg.norm(plane[:2])
-    if not length or abs(design @ plane - values.ravel()).max() > 1e-6 * np.ptp(values):
-        raise ValueError("show_w needs a straight boundary, and this model has none here.")
+    if not np.ptp(values):
+        raise ValueError("show_w needs a boundary, and this model has none: its w is 0.")
     across, foot = w / length, centre - plane[2] * w / length**2
     along = np.array([-across[1], across[0]]) * np.copysign(0.22 * span, across[0])
     halo = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.85, "linewidth": 0}

@@ -9,7 +9,7 @@ from widemargin.arrays import Floats
 from widemargin.views.functions import Function
 from widemargin.views.plots import style
 from widemargin.views.plots.boundary import side_colours
-from widemargin.views.plots.points import MOST_POINTS, draw_marks, draw_points, sample_note
+from widemargin.views.plots.points import MOST_POINTS, draw_marks, draw_points, rows_note
 from widemargin.views.plots.window import open_window
 from widemargin.views.subject import Subject
 
@@ -31,7 +31,7 @@ def curve(
     """
     subject = Subject(model, X, y)
     function = Function(subject, pair)
-    window = open_window(subject, feature, 1)
+    window = open_window(subject, feature, 1, function)
     ends = window.checked_limits(limits)
     (x,), values = window.evaluate(function, ends, 1000)
     rows = subject.sample(MOST_POINTS, function.rows)
@@ -41,10 +41,14 @@ def curve(
     ax = style.flat_axes(ax, (6.4, 4.6))
     draw_points(ax, subject, rows, places)
     (_draw_tube if subject.is_regressor else _draw_intervals)(ax, function, x, values)
+    if subject.is_regressor and window.is_slice:  # The curve alone would understate the fit.
+        look = {"marker": "_", "color": style.colour(1), "linewidths": 1.2, "zorder": 5}
+        predicted = subject.predict(subject.take(rows))
+        ax.scatter(places[:, 0], predicted, label="each row's own prediction", **look)
     draw_marks(ax, subject, function, rows, places)
     ax.set_xlim(ends[0])
     name = style.literal(subject.target_name) if subject.is_regressor else "f(x)"
-    notes = [window.note, sample_note(rows, len(function.rows))]
+    notes = [window.note, rows_note(subject, rows, len(function.rows))]
     return style.finish(ax, [*window.labels, name], notes)
 
 

@@ -14,7 +14,7 @@ from widemargin.estimators.classifiers import SVC
 from widemargin.estimators.descent import GradientDescentSVC
 from widemargin.views.functions import Function
 from widemargin.views.plots import style
-from widemargin.views.plots.points import MOST_POINTS, draw_points, sample_note
+from widemargin.views.plots.points import MOST_POINTS, draw_points, rows_note
 from widemargin.views.plots.window import open_window
 from widemargin.views.subject import Subject
 
@@ -44,7 +44,7 @@ def descent(
         raise TypeError(f"descent needs a GradientDescentSVC, but got {type(svm).__name__}.")
     if ax is not None and np.size(ax) not in (1, 2):
         raise ValueError(f"ax must be one or two axes, but it holds {np.size(ax)}.")
-    window = open_window(subject, features, 2, Function(subject).w)
+    window = open_window(subject, features, 2, Function(subject))
     ends = window.checked_limits(limits)
     shown = _spread(len(svm.path_), _N_FRAMES if animate else _N_STILLS)
     path = svm.path_[shown]
@@ -76,7 +76,7 @@ def descent(
         if len(shown) > 1:
             style.key(plane, "earlier steps", {"color": "#999999", "linewidth": 0.9})
     plane.set(xlim=ends[0], ylim=ends[1])
-    style.finish(plane, window.labels, [window.note, sample_note(rows, subject.n_rows)])
+    style.finish(plane, window.labels, [window.note, rows_note(subject, rows, subject.n_rows)])
     return _animation(plane, draw, svm.path_steps_[shown]) if animate else ax
 
 

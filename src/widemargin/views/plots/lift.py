@@ -9,7 +9,7 @@ from mpl_toolkits.mplot3d.art3d import Poly3DCollection  # type: ignore[import-u
 from widemargin.arrays import Floats
 from widemargin.views.functions import Function
 from widemargin.views.plots import style
-from widemargin.views.plots.points import MOST_POINTS, draw_marks, draw_points, sample_note
+from widemargin.views.plots.points import MOST_POINTS, draw_marks, draw_points, rows_note
 from widemargin.views.plots.window import Window, open_window
 from widemargin.views.subject import Subject
 
@@ -28,7 +28,7 @@ def lift(
     if subject.is_regressor:
         raise ValueError("A regressor separates nothing. Use plot.curve or plot.surface.")
     function = None if model is None else Function(subject, pair)
-    window = open_window(subject, features, min(subject.columns.count, 2))
+    window = open_window(subject, features, min(subject.columns.count, 2), function)
     among = function.rows if function else np.arange(subject.n_rows)
     rows = subject.sample(MOST_POINTS // 2, among[np.isfinite(window.points[among]).all(axis=1)])
     terms = None if function is None else _coefficients(function, window)
@@ -44,7 +44,7 @@ def lift(
         x = np.linspace(ends[0, 0], ends[0, 1], 200)
         ax.plot(x, x**2, color="#999999", linewidth=0.8, zorder=1)
     ax.set(**{f"{axis}lim": pair for axis, pair in zip("xyz", ends, strict=False)})
-    return style.finish(ax, labels, [window.note, sample_note(rows, len(among))])
+    return style.finish(ax, labels, [window.note, rows_note(subject, rows, len(among))])
 
 
 def _monomials(x: Floats) -> Floats:

@@ -7,10 +7,12 @@ import numpy as np
 from widemargin.arrays import Floats, Indices
 from widemargin.views.functions import Function, nearest_contests
 from widemargin.views.plots import style
-from widemargin.views.plots.points import sample_note
+from widemargin.views.plots.points import rows_note
 from widemargin.views.subject import Subject
 
 _MOST_CLASSES = 30
+_LOW_BAR = 0.03  # of the highest
+_TICK: dict[str, Any] = {"marker": "|", "markersize": 5, "markeredgewidth": 0.7, "linestyle": ""}
 
 
 def margins(model: Any, X: Any, y: Any = None, *, ax: Any = None, pair: Any = None) -> Any:
@@ -41,7 +43,10 @@ def margins(model: Any, X: Any, y: Any = None, *, ax: Any = None, pair: Any = No
         values, name, lines = function(subject.take(rows)), "f(x)", {"frontier": [0.0]}
 
     ax = style.flat_axes(ax, (6.4, height(subject)))
-    notes = [_histograms(ax, subject, values, subject.labels[rows]), sample_note(rows, len(among))]
+    notes = [
+        _histograms(ax, subject, values, subject.labels[rows]),
+        rows_note(subject, rows, len(among)),
+    ]
     for (label, places), look in zip(lines.items(), (style.BOUNDARY, style.MARGIN), strict=False):
         drawn = [ax.axvline(place, **look) for place in places]
         drawn[0].set_label(label)
@@ -62,12 +67,20 @@ def _histograms(ax: Any, subject: Subject, values: Floats, labels: Indices) -> s
     edges = width * np.arange(np.floor(low / width), np.floor(high / width) + 2)
     groups = {label: values[labels == label] for label in np.unique(labels).tolist()}
     shown = sorted(sorted(groups, key=lambda label: groups[label].mean())[:_MOST_CLASSES])
+    has_rug = False
     for level, label in enumerate(shown[::-1]):
-        counts = np.histogram(groups[label].clip(edges[0], edges[-1]), edges)[0]
-        if subject.has_classes:  # Each has a scale of its own, on which a single row still shows.
-            counts = level + np.maximum(0.85 * counts / counts.max(), 0.03 * (counts > 0))
+        bars = np.digitize(groups[label], edges[1:-1])
+        counts = np.bincount(bars, minlength=len(edges) - 1)
+        # Each class has a scale of its own.
+        unit = counts.max() / 0.85 if subject.has_classes else 1.0
+        rare = groups[label][counts[bars] < _LOW_BAR * counts.max()]
+        _draw_rug(ax, rare, width, level - 0.05 * counts.max() / unit, style.colour(label))
+        heights = level + counts / unit
         look = {"facecolor": style.tint(style.colour(label), 0.55), "linewidth": 0.9}
-        ax.stairs(counts, edges, baseline=level, fill=True, edgecolor=style.colour(label), **look)
+        ax.stairs(heights, edges, baseline=level, fill=True, edgecolor=style.colour(label), **look)
+        has_rug |= bool(len(rare))
+    if has_rug:
+        style.key(ax, "rows where the bars are low", _TICK | {"color": "#555555"})
     if not subject.has_classes:
         ax.set_ylabel("rows")
         return ""
@@ -77,5 +90,12 @@ def _histograms(ax: Any, subject: Subject, values: Floats, labels: Indices) -> s
     ]
     ax.set_yticks(np.arange(len(shown)) + 0.4, names, fontsize="small" if len(shown) > 4 else None)
     ax.tick_params("y", length=0)
-    ax.set_ylim(-0.05, len(shown))
+    ax.set_ylim(-0.12, len(shown))
     return f"The {len(shown)} weakest of {len(groups):,} classes." * (len(shown) < len(groups))
+
+
+def _draw_rug(ax: Any, values: Floats, bar_width: float, level: float, colour: str) -> None:
+    """A tick for each value, but for those that another's tick would cover."""
+    apart = values[np.unique(np.round(20 * values / bar_width), return_index=True)[1]]
+    if len(apart):
+        ax.plot(apart, np.full(len(apart), level), color=colour, **_TICK)

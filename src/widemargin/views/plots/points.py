@@ -20,6 +20,11 @@ def sample_note(rows: Indices, total: int) -> str:
     return f"A sample of {len(rows):,} of the {total:,} rows." if len(rows) < total else ""
 
 
+def rows_note(subject: Subject, rows: Indices, total: int) -> str:
+    """Which rows a plot leaves out."""
+    return f"{sample_note(rows, total)} {subject.left_out_note}".strip()
+
+
 def point_area(count: int) -> float:
     return float(np.clip(520 / np.sqrt(max(count, 1)), 9, 46))
 

@@ -7,7 +7,7 @@ import numpy as np
 from widemargin.views.functions import Function
 from widemargin.views.plots import style
 from widemargin.views.plots.boundary import side_colours, side_scale
-from widemargin.views.plots.points import MOST_POINTS, draw_points, sample_note
+from widemargin.views.plots.points import MOST_POINTS, draw_points, rows_note
 from widemargin.views.plots.window import open_window
 from widemargin.views.subject import Subject
 
@@ -32,11 +32,11 @@ def surface(
     function = Function(subject, pair)
     if sign and subject.is_regressor:
         raise ValueError("sign is for classifiers and one-class models, and this is a regressor.")
-    window = open_window(subject, features, 2, function.w)
+    window = open_window(subject, features, 2, function)
     ends = window.checked_limits(limits)
     grid, values = window.evaluate(function, ends, (121 if sign else 61) ** 2)
     rows = subject.sample(MOST_POINTS // 2, function.rows)
-    notes = [window.note, sample_note(rows, len(function.rows))]
+    notes = [window.note, rows_note(subject, rows, len(function.rows))]
 
     ax = style.solid_axes(ax)
     look = {"rcount": 121, "ccount": 121, "linewidth": 0, "alpha": 0.7, "zorder": 2}

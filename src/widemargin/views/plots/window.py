@@ -8,19 +8,23 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from widemargin.arrays import Floats, Indices, Matrix
-from widemargin.views.columns import dense
+from widemargin.views.columns import dense, is_missing
+from widemargin.views.functions import Function
 from widemargin.views.plots.style import literal
 from widemargin.views.subject import Subject
 
 MOST_FEATURES = 2000
+_MOST_HELD_VALUES = 6
+_OFF = "The points lie off it, so they can look wrong where the model is right."
 
 
 @dataclass
 class Window:
-    points: Floats  # where each row of X appears; NaN if it lacks the value
+    points: Floats  # where each row of X appears; NaN if it lacks the value or is not shown
     labels: list[str]
     rows_at: Callable[[Floats], Matrix]  # from places in the window to what the SVM sees
     note: str = ""
+    is_slice: bool = False
 
     def limits(self, pad: float = 0.08) -> Floats:
         """The low and the high end of each axis, in a row each."""
@@ -61,49 +65,120 @@ def obstacle(subject: Subject) -> str:
     return ""
 
 
-def open_window(subject: Subject, features: Any, count: int, w: Floats | None = None) -> Window:
-    """A window on `count` named columns. With none named and too many to show, a projection."""
+def open_window(subject: Subject, features: Any, count: int, function: Function | None) -> Window:
+    """A window on `count` named columns. With none named and too many to show, a projection.
+
+    It is placed among the rows that `function` is about, or among all of them if that is None.
+    """
+    rows = _rows_to_show(subject, function)
+    if features is not None:
+        return _section(subject, _named_columns(subject, features, count), rows)
+    if chosen := evident_columns(subject, count):
+        return _section(subject, chosen, rows)
+    if count == 1:
+        raise ValueError(
+            f"X has {subject.columns.count} columns. Name one of numbers with feature=."
+        )
+    return _projection(subject, rows, function.w if function else None)
+
+
+def open_svm_window(subject: Subject, features: Any, function: Function) -> Window:
+    """A plane that holds w, in the space that the SVM sees. Only there is the margin 2/‖w‖."""
+    rows, names = _rows_to_show(subject, function), subject.feature_names()
+    shown = names
+    if features is not None:
+        shown = [subject.columns.name(index) for index in _named_columns(subject, features, 2)]
+        if sorted(shown) != sorted(names):
+            raise ValueError(
+                f"w and the margin lie among the {len(names):,} features that the SVM sees, and "
+                "not in the plane of these columns. With show_w, leave out features=."
+            )
+    if len(names) == 2:
+        order = [0, 1] if shown == names else [1, 0]
+        labels = [literal(name) + ", as the SVM sees it" * bool(subject.steps) for name in shown]
+        points = _only(rows, dense(subject.Z)[:, order])
+        window = Window(points, labels, lambda places: places[:, order])
+    else:
+        window = _projection(subject, rows, function.w)
+    if subject.steps:
+        where = "Drawn after the pipeline's steps, where w and the margin are measured."
+        window.note = f"{where} {window.note}".strip()
+    return window
+
+
+def evident_columns(subject: Subject, count: int) -> list[int]:
+    """The columns to show without being told: all that matter, if they are `count` of numbers."""
+    chosen = list(range(subject.columns.count))
+    if subject.Z.shape[1] <= count < len(chosen):
+        chosen = subject.used_columns
+    fits = len(chosen) == count and all(subject.columns.numbers(i) is not None for i in chosen)
+    return chosen if fits else []
+
+
+def _rows_to_show(subject: Subject, function: Function | None) -> Indices:
     if reason := obstacle(subject):
         raise ValueError(f"{reason} plot.margins works with any model.")
-    columns = subject.columns
-    if features is not None:
-        chosen = [columns.find(one) for one in np.array(features, object, ndmin=1)]
-        if len(set(chosen)) != len(chosen) or len(chosen) != count:
-            raise ValueError(f"This plot shows {count} of the columns, but got {features!r}.")
-        return _section(subject, chosen)
-    if columns.count == count and all(columns.numbers(i) is not None for i in range(count)):
-        return _section(subject, list(range(count)))
-    if count == 1:
-        raise ValueError(f"X has {columns.count} columns. Name one of numbers with feature=.")
-    if subject.Z.shape[1] == 1:
-        raise ValueError("This plot needs two features, and there is one. Use plot.curve.")
-    return _projection(subject, w)
+    if function is None:
+        return np.arange(subject.n_rows)
+    if not len(rows := function.rows):
+        raise ValueError("No row is of the class {} or {}.".format(*function.sides))
+    return rows
 
 
-def _section(subject: Subject, chosen: list[int]) -> Window:
+def _named_columns(subject: Subject, features: Any, count: int) -> list[int]:
+    chosen = [subject.columns.find(one) for one in np.array(features, object, ndmin=1)]
+    if len(set(chosen)) != len(chosen) or len(chosen) != count:
+        raise ValueError(f"This plot shows {count} of the columns, but got {features!r}.")
+    return chosen
+
+
+def _only(rows: Indices, points: Floats) -> Floats:
+    kept = np.full(points.shape, np.nan)
+    kept[rows] = points[rows]
+    return kept
+
+
+def _section(subject: Subject, chosen: list[int], rows: Indices) -> Window:
     columns, numbers = subject.columns, []
     for index in chosen:
         if (values := columns.numbers(index)) is None:
             raise ValueError(f"Column {columns.name(index)!r} does not hold numbers.")
         numbers.append(values)
-    held = {i: np.array([columns.typical(i)]) for i in range(columns.count) if i not in chosen}
-    held = {i: one.astype(object) if one.dtype.kind == "U" else one for i, one in held.items()}
+    typical = {i: columns.typical(i, rows) for i in range(columns.count) if i not in chosen}
+    held = {i: np.array([it], object if isinstance(it, str) else None) for i, it in typical.items()}
 
     def rows_at(places: Floats) -> Matrix:
         cells = {index: one.repeat(len(places)) for index, one in held.items()}
         cells.update(zip(chosen, places.T, strict=True))
         return _within_domain(subject, subject.prepare(columns.build(cells)))
 
-    note = ""
-    if held and subject.svm is not None:
-        others = "the other column" if len(held) == 1 else f"the other {len(held):,} columns"
-        note = f"A slice: the model is drawn with {others} at the median or commonest value."
+    used = subject.used_columns if held and subject.svm is not None else []
+    note = _slice_note([(columns.name(i), typical[i]) for i in used if i in held])
     labels = [literal(columns.name(index)) for index in chosen]
-    return Window(np.column_stack(numbers), labels, rows_at, note)
+    return Window(_only(rows, np.column_stack(numbers)), labels, rows_at, note, bool(note))
 
 
-def _projection(subject: Subject, w: Floats | None) -> Window:
-    rows = subject.sample(2000)
+def _slice_note(held: list[tuple[str, Any]]) -> str:
+    if not held:
+        return ""
+    parts = [f"{literal(name)}={_brief(value)}" for name, value in held[:_MOST_HELD_VALUES]]
+    if more := len(held) - len(parts):
+        parts.append(f"and typical values of {more:,} more")
+    return f"A slice of the model at {', '.join(parts)}. {_OFF}"
+
+
+def _brief(value: Any) -> str:
+    if is_missing(value) or value == "":
+        return "(missing)"
+    if isinstance(value, float | np.floating):
+        return format(value, ".0f" if 1e3 <= abs(float(value)) < 1e9 else ".4g")
+    return literal(str(value))
+
+
+def _projection(subject: Subject, among: Indices, w: Floats | None) -> Window:
+    if subject.Z.shape[1] == 1:
+        raise ValueError("This plot needs two features, and there is one. Use plot.curve.")
+    rows = subject.sample(2000, among)
     sample = dense(subject.take(rows))
     centre = sample.mean(axis=0)
     sample = sample - centre
@@ -120,14 +195,17 @@ def _projection(subject: Subject, w: Floats | None) -> Window:
 
     note = f"A projection of {len(centre):,} features"
     if w is not None and w.any():
-        note += ", along w: each point is at its true distance from the boundary"
-    elif subject.svm is not None:
-        note += ", with the model as it is on that plane"
+        note += ", along w: each point is at its true distance from the boundary."
+    elif subject.svm is not None and len(centre) > 2:
+        note += f", with the model as it is on that plane. {_OFF}"
+    else:
+        note += "."
+    Z = subject.Z if hasattr(subject.Z, "toarray") else dense(subject.Z)
     return Window(
-        (subject.Z if hasattr(subject.Z, "toarray") else dense(subject.Z)) @ axes.T - axes @ centre,
+        _only(among, Z @ axes.T - axes @ centre),
         (labels + others)[:2],
         lambda places: _within_domain(subject, centre + places @ axes),
-        note + ".",
+        note,
     )
 
 

@@ -1,5 +1,6 @@
 """What the worked solutions of all the estimators share."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ class Explanation(Document):
     formula: str
 
     def __init__(self, function: Function, standing: Standing, write: Writer) -> None:
+        standing = replace(standing, rows=function.subject.positions[standing.rows])
         self._function, self._standing, self._write = function, standing, write
         self._subject = function.subject
         self._names = self._subject.feature_names() if len(self._subject.X.shape) == 2 else []
@@ -57,7 +59,9 @@ class Explanation(Document):
             function = function.on(Subject(self._subject.model, X, y))
         rows = function.rows
         values = function.subject.take(rows) @ w + b
-        standing = Standing.of_classes(rows, function.targets(rows), values, 1e-9)
+        standing = Standing.of_classes(
+            function.subject.positions[rows], function.targets(rows), values, 1e-9
+        )
         return Guess(w, formula.of_line(w, b, self._names, self._write), standing, self._write)
 
     def _introduction(self) -> list[Block]:
@@ -71,6 +75,8 @@ class Explanation(Document):
             )
         if subject.steps:
             sentences.append("x stands for a row as the pipeline hands it to the SVM.")
+        if subject.left_out_note:
+            sentences.append(subject.left_out_note)
         return [Paragraph(" ".join(sentences))] if sentences else []
 
     def _weights(self, error: float) -> list[Block]:

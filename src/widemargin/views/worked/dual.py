@@ -101,7 +101,7 @@ class DualExplanation(Explanation):
 
     def _problem(self) -> str:
         optimum, subject, write = self._optimum, self._subject, self._write
-        svm, is_even = optimum.svm, (optimum.weights[self.rows] == 1).all()
+        svm, is_even = optimum.svm, (optimum.weights[optimum.rows] == 1).all()
         bound = ("C" if subject.has_classes or subject.is_regressor else "1") + "·weightᵢ" * (
             not is_even
         )
