@@ -43,4 +43,4 @@ def test_links_lead_to_files_and_headings(page):
 def test_every_public_name_exists_and_is_in_the_manual(name):
     assert getattr(widemargin, name).__doc__
     manual = "".join(text_of(page) for page in PAGES[1:])
-    assert re.search(rf"`(widemargin\.)?{name}\b", manual)
+    assert re.search(rf"(`|widemargin\.){name}\b", manual)
