@@ -44,7 +44,7 @@ VARIATIONS = {
     "unicode.txt": text(CLEAN.replace(",", "\t"), "utf-16"),
     "title.csv": text("Who stays\nExported:,today\n\n" + CLEAN),
     "padded_title.csv": text("sep=;\nKunden;;;;;\n;;;;;\n" + GERMAN),
-    "gaps.csv": text(CLEAN.replace("\n", "\n\n,,,,,\n")),
+    "gaps.csv": text(CLEAN.replace("\n", "\n\n \n")),
     "spaces.csv": text(CLEAN.replace(",", " , ")),
     "trailing.csv": text(CLEAN.replace("\n", ",\n")),
     "question.csv": text(CLEAN.replace(",,", ",?,")),
@@ -237,5 +237,5 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path, notes, delimiter)
     rows = [[str(at), f"x{note}", f"{at / 8}"] for at, note in enumerate(notes)]
     with (tmp_path / "data.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=delimiter).writerows([["n", "note", "size"], *rows])
-    frame = reading.TableFile(tmp_path / "data.csv", reading.Dialect()).whole()
+    frame = reading.TableFile(tmp_path / "data.csv", reading.Dialect(quotes=True)).whole()
     assert (list(frame.columns), frame.to_numpy().tolist()) == (["n", "note", "size"], rows)

@@ -59,7 +59,7 @@ def test_a_regression_is_that_of_the_scaled_target_in_any_unit(unit):
     rows = customers().dropna()
     regressor = TransformedTargetRegressor(svm.SVR(tol=1e-7), transformer=StandardScaler())
     peer = make_pipeline(peer_preparation(), regressor).fit(rows, rows["spend"])
-    model = train(rows.assign(spend=rows["spend"] * unit), "spend", drop="stays", test=rows[:9])
+    model = train(rows.assign(spend=rows["spend"] * unit), "spend", drop="stays", folds=0)
     np.testing.assert_allclose(model.predict(rows) / unit, peer.predict(rows), atol=5)
 
 
@@ -119,6 +119,8 @@ def test_noise_scores_as_noise_when_copies_are_grouped(tune):
         summary = train(rows, "y", tune=tune, C=9, **options).summary_
         return summary["scores"]["metrics"]["accuracy"]["value"]
 
+    assert accuracy(drop="person") < 0.65
+    rows["a"] += rng.normal(0, 0.01, len(rows))
     assert accuracy(drop="person") > 0.9
     assert accuracy(group="person") < 0.65
 

@@ -106,6 +106,7 @@ def _train(parser: argparse.ArgumentParser) -> None:
         help="default: 5, or 1 for large data; 1 holds out a fifth, and 0 scores nothing",
     )
     add("--test", metavar="FILE", help="score on these rows instead")
+    add("--test-sheet", metavar="NAME", help="the sheet to score on, in --test or else in DATA")
     add("--group", metavar="COLUMN", help="hold out together the rows that share a value here")
     add("--seed", type=int, default=0, metavar="N", help="shuffles the folds (default: 0)")
     _reading(parser)
@@ -163,6 +164,8 @@ def _reading(parser: argparse.ArgumentParser) -> None:
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', for a cell like 1,234")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row has names")
     add("--sheet", metavar="NAME", help="default: the largest")
+    add("--quotes", action=argparse.BooleanOptionalAction, help='whether " encloses a cell')
+    add("--keep-last-row", action="store_true", help="even if it starts with Total or Sum")
 
 
 def _between(low: float, high: float) -> Callable[[str], float]:

@@ -12,7 +12,6 @@ from widemargin.formats.libsvm_data import shifted
 from widemargin.kernels.given import take_rows
 from widemargin.runtime.files import check_outputs
 from widemargin.tables import reading, scoring, targets
-from widemargin.tables.cells import TableError
 from widemargin.tables.predicting import Predictor
 
 
@@ -29,8 +28,7 @@ def run(settings: Namespace) -> None:
         known, y = targets.read_target(
             pd.concat(labels), saved.task, saved.missing, predictor.classes
         )
-        if not len(y):
-            raise TableError("no row has a target")
+        targets.require_common_labels(y, predictor.classes)
     baseline = saved.summary.get("baseline", scoring.trivial_prediction(y, saved.task))
     trial = scoring.Trial(y, np.concatenate(predictions)[known], baseline)
     if settings.report:

@@ -1,6 +1,7 @@
 """A command's model and data files, brought into the form that the other needs."""
 
 import dataclasses
+import itertools
 import sys
 import warnings
 from argparse import Namespace
@@ -50,7 +51,8 @@ class SavedModel:
         self.summary: dict[str, Any] = getattr(self.model, "summary_", {})
         has_classes = is_classifier(self.svm) or hasattr(self.svm, "score_samples")
         self.task = CLASSIFICATION if has_classes else REGRESSION
-        self.missing = () if self.is_bare else getattr(self.model.preparation, "missing", ())
+        preparation = getattr(self.model, "preparation", None)
+        self.missing = getattr(preparation, "missing", cells.ONLY_EMPTY)
         self.warnings: list[str] = []
 
     def read(self, settings: Namespace, target: str | None = None) -> Iterator[Part]:
@@ -62,7 +64,10 @@ class SavedModel:
             this, that = ("a table", "in LIBSVM format")[:: -1 if is_sparse else 1]
             raise FormatError(f"{path} is {this}, but the data of {self.path} was {that}")
         drift = Drift(preparation) if preparation else None
-        parts = self._sparse_parts(path) if is_sparse else self._table_parts(path, dialect, target)
+        if is_sparse:
+            parts = self._sparse_parts(path, as_written=bool(getattr(settings, "id", None)))
+        else:
+            parts = self._table_parts(path, dialect, target)
         with tqdm(
             desc="Predicting", unit=" rows", disable=None, leave=False, delay=1, file=sys.stderr
         ) as bar:
@@ -71,11 +76,12 @@ class SavedModel:
                     drift.add(part.X)
                 yield part
                 bar.update(len(part.written))
-        self.warnings = drift.warnings() if drift else []
+        self.warnings += drift.warnings() if drift else []
         for message in self.warnings:
             warnings.warn(f"{path}: {message}", stacklevel=1)
 
-    def _sparse_parts(self, path: str) -> Iterator[Part]:
+    def _sparse_parts(self, path: str, *, as_written: bool) -> Iterator[Part]:
+        spellings = libsvm_data.written_labels(path)
         for rows in libsvm_data.read_blocks(path):
             if self.is_bare:
                 width = self.svm.n_features_in_
@@ -85,29 +91,29 @@ class SavedModel:
             else:
                 X = libsvm_data.shifted(rows.X, -self.model.preparation.first_index)
                 features = self.model.preparation.transform(X)
-            yield Part(labels_of(rows).to_frame(), X, features, labels_of(rows))
+            written = labels_of(rows).to_frame()
+            if as_written:
+                written["label"] = list(itertools.islice(spellings, len(written)))
+            yield Part(written, X, features, labels_of(rows))
 
     def _table_parts(
         self, path: str, dialect: reading.Dialect, target: str | None
     ) -> Iterator[Part]:
         preparation = self._preparation_for_table(target)
         layout = preparation.layout
-        file = reading.TableFile(path, dialect, layout.names, layout)
+        file = reading.TableFile(path, dialect, layout.names, layout, keep_empty=target is None)
+        notation = file.written().notation(preparation.habits)
         for written in file.parts():
-            names = list(written.columns)
-            used = [columns.find(names, name) for name in preparation.kinds]
-            label = None if target is None else columns.select_one(names, target or layout.target)
-            wanted = dict.fromkeys([*used, label] if label else used)
-            plain = file.notation.rewrite(written[list(wanted)], label)
-            X = preparation.take(plain)
-            features = (
-                preparation.transform(X)
-                if not self.is_bare
-                else self._bare_features(X, plain[used])
-            )
-            yield Part(
-                written, features if self.is_bare else X, features, plain[label] if label else None
-            )
+            X, names, labels = preparation.take(written, notation), list(written.columns), None
+            if target is not None:
+                labels = written[columns.select_one(names, target or layout.target)]
+                if self.task == REGRESSION:
+                    labels = preparation.quantities(labels, notation)
+            if self.is_bare:
+                used = [columns.find(names, name) for name in preparation.kinds]
+                X = self._bare_features(X, written[used])
+            yield Part(written, X, X if self.is_bare else preparation.transform(X), labels)
+        self.warnings += file.skips()
 
     def _preparation_for_table(self, target: str | None) -> Preparation:
         if not self.is_bare:

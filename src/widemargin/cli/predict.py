@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
+import pandas as pd
+
 from widemargin.cli import inputs, printing
 from widemargin.runtime.files import check_outputs, replacing
 from widemargin.tables import columns, reading
@@ -26,13 +28,25 @@ def run(settings: Namespace) -> None:
     predictor = Predictor(saved.svm, settings.probabilities, settings.threshold, settings.positive)
     with reading.naming(settings.data), _opened(settings.output) as file:
         for part in saved.read(settings):
-            carried = columns.select(list(part.written.columns), settings.id)
-            table = [part.written[name] for name in carried] + predictor.columns(part.features)
+            table = predictor.columns(part.features)
+            table = _carried(part.written, settings.id, [str(it.name) for it in table]) + table
             write_columns(file, table, "\t" if suffix == ".tsv" else ",", first=not n_rows)
             n_rows += len(part.written)
     if settings.output:
         summary = {"rows": n_rows, "output": settings.output, "warnings": saved.warnings}
         printing.show(summary | predictor.rule(), settings.json)
+
+
+def _carried(written: pd.DataFrame, wanted: list[str], taken: list[str]) -> list[pd.Series]:
+    """The columns to copy. One whose name is `taken` gets "input_" in front."""
+    found = []
+    for name in dict.fromkeys(columns.select(list(written.columns), wanted)):
+        free = name
+        while free in taken:
+            free = f"input_{free}"
+        taken = [*taken, free]
+        found.append(written[name].rename(free))
+    return found
 
 
 @contextlib.contextmanager

@@ -11,6 +11,12 @@ import numpy as np
 from widemargin.tables.columns import CATEGORIES, LEFT_OUT, NUMBERS
 
 _METRICS = {"balanced_accuracy": "balanced accuracy", "r2": "R²", "rmse": "RMSE", "mae": "MAE"}
+_REPEATS = {
+    "copies_kept_together": "Repeated rows: {:,}. Identical rows were held out together.",
+    "copies_left_out": "Copies of training rows: {:,}. They were left out of the scores.",
+    "also_in_training": "Rows identical to a training row: {:,}. The scores hold for new rows "
+    "that repeat old ones as often.",
+}
 _MOST_NAMES, _MARGIN = 30, 12
 
 
@@ -79,6 +85,8 @@ def _lines(it: dict[str, Any]) -> Iterator[str]:
             f"{it['rows']:,}"
             + (f", after dropping {dropped:,} without a target" if dropped else ""),
         )
+    if markers := it.get("missing_labels"):
+        yield _entry("", f"{_listed(markers)} counted as no target; --not-missing keeps a label")
     if "task_reason" in it:
         yield _entry("Target", f"{_text(it['target'])}: {it['task']} ({it['task_reason']})")
         if it["target_unit"]:
@@ -130,6 +138,9 @@ def _svm_lines(svm: dict[str, Any], is_tuned: bool) -> Iterator[str]:
 
 def _score_lines(scores: dict[str, Any], baseline: Any, task: str) -> Iterator[str]:
     yield f"\nScores on {scores['rows']:,} rows, from {scores['method']}"
+    for key, text in _REPEATS.items():
+        if scores.get(key):
+            yield textwrap.fill(text.format(scores[key]), 100)
 
     def figure(value: float | None, name: str = "") -> str:
         if value is None:

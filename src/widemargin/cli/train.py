@@ -2,6 +2,8 @@
 
 import sys
 from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from widemargin import storage
@@ -9,11 +11,11 @@ from widemargin.cli import inputs, printing
 from widemargin.formats import libsvm_data
 from widemargin.formats.text import FormatError
 from widemargin.runtime.files import check_outputs
-from widemargin.tables import cells, columns, job, reading
+from widemargin.tables import cells, columns, job, labelled, reading
 
 _JOB_OPTIONS = (
     *("task", "features", "drop", "numeric", "categorical", "scale", "class_weight"),
-    *("probability", "tune", "folds", "group", "seed"),
+    *("probability", "tune", "folds", "group", "seed", "not_missing"),
 )
 _SVM_OPTIONS = "kernel", "C", "gamma", "degree", "coef0", "epsilon", "max_time", "n_jobs"
 
@@ -27,11 +29,13 @@ class _Data(NamedTuple):
 
 
 def run(settings: Namespace) -> None:
+    if settings.test_sheet:
+        settings.test = settings.test or settings.data
     check_outputs([settings.output, settings.report], [settings.data, settings.test])
     given, dialect = vars(settings), inputs.dialect_of(settings)
     options = {name: given[name] for name in _JOB_OPTIONS}
     options |= {name: given[name] for name in _SVM_OPTIONS if given[name] is not None}
-    missing = [it for it in (*cells.MISSING, *settings.missing) if it not in settings.not_missing]
+    missing = [*cells.MISSING, *settings.missing]
     is_sparse = reading.format_of(settings.data, dialect) == "libsvm"
     if settings.test and is_sparse != (reading.format_of(settings.test, dialect) == "libsvm"):
         raise FormatError(f"only one of {settings.data} and {settings.test} is in LIBSVM format")
@@ -47,8 +51,11 @@ def run(settings: Namespace) -> None:
     if settings.report:
         from widemargin.views.report import report
 
-        own = job.labelled_rows(model, (data.rows, data.target) if is_sparse else data.rows)
-        test = None if data.test is None else job.labelled_rows(model, data.test)[:2]
+        reader = model.preparation, getattr(model.svm, "classes_", None)
+        own = labelled.labelled_rows((data.rows, data.target) if is_sparse else data.rows, *reader)
+        test = None
+        if data.test is not None:
+            test = labelled.held_out(labelled.labelled_rows(data.test, *reader), own)[0]
         report(model, own.X, own.y, settings.report, test=test)
     files = {"read_as": data.notes, "output": settings.output, "report": settings.report}
     printing.show(printing.describe_model(model) | files, settings.json)
@@ -75,15 +82,20 @@ def _read_table(settings: Namespace, dialect: reading.Dialect) -> _Data:
             f"say which column to predict with --target: {columns.listed(names)}"
         )
     target = columns.select_one(names, settings.target)
-    unused = set(columns.select(names, settings.drop))
-    if settings.features:
-        unused |= set(names) - set(columns.select(names, [*settings.features, *settings.numeric]))
-    frame = file.notation.rewrite(frame, target, unused - {target})
     if settings.test:
         with reading.naming(settings.test):
             layout = columns.Layout(tuple(names), target, file.has_header)
-            held = reading.TableFile(settings.test, dialect, names, layout)
-            test = held.notation.rewrite(held.whole(), target, unused - {target})
+            held = reading.TableFile(settings.test, _test_dialect(settings, dialect), names, layout)
+            test = held.written(held.whole())
     if not file.has_header:
         frame = frame.set_axis(range(len(names)), axis="columns")
-    return _Data(frame, target, test, file.notes or ["Parquet"])
+    return _Data(file.written(frame), target, test, (file.notes or ["Parquet"]) + file.skips())
+
+
+def _test_dialect(settings: Namespace, dialect: reading.Dialect) -> reading.Dialect:
+    is_book = reading.format_of(settings.test, dialect) == "xlsx"
+    if settings.test_sheet and not is_book:
+        raise cells.TableError("--test-sheet needs a spreadsheet")
+    if is_book and not settings.test_sheet and Path(settings.test).samefile(settings.data):
+        raise cells.TableError("it is the training file too: name a sheet with --test-sheet")
+    return replace(dialect, sheet=settings.test_sheet or dialect.sheet)

@@ -42,10 +42,9 @@ def write(content: Any, path: PathLike) -> None:
 
 def read(path: PathLike) -> Any:
     with Path(path).open("rb") as file:
-        if file.read(2) != b"PK":
-            raise FormatError(
-                f"{path} is not a widemargin model; LIBSVM's models need svm-predict or load_libsvm"
-            )
+        if not (start := file.read(8)).startswith(b"PK"):
+            hint = "; LIBSVM's models need svm-predict or load_libsvm" * (start == b"svm_type")
+            raise FormatError(f"{path} is not a widemargin model{hint}")
         try:
             with zipfile.ZipFile(file) as archive:
                 reader = _Reader(archive, Path(path).stat().st_size)

@@ -44,6 +44,13 @@ def read_blocks(path: PathLike) -> Iterator[Rows]:
         raise FormatError(f"{path}: there are no rows in it")
 
 
+def written_labels(path: PathLike) -> Iterator[str]:
+    """Each row's label as the file spells it."""
+    with open_unicode(path) as stream:
+        for line in stream:
+            yield from line.partition("#")[0].split(maxsplit=1)[:1]
+
+
 def blocks_of(stream: TextIO, line: int) -> Iterator[tuple[bytes, int]]:
     """Whole lines, and the number of the first."""
     while text := (stream.read(_BLOCK) + stream.readline()).encode():
@@ -88,6 +95,9 @@ def _parse_line(
     tokens: list[str], n_leading: int, path: PathLike, line: int
 ) -> tuple[list[float], list[int], list[float]]:
     """The slow reader, for what the fast one leaves: faults, and numbers that are hard to round."""
+    if ":" in tokens[0]:
+        problem = "is not a finite number: a line starts with its label, or 0 if that is unknown"
+        raise fault(path, line, tokens[0], problem)
     leading = [number(token, path, line) for token in tokens[:n_leading]]
     if len(leading) < n_leading:
         raise fault(path, line, tokens[-1], f"ends a line that needs {n_leading} coefficients")

@@ -39,6 +39,14 @@ def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
 def open_unicode(path: PathLike) -> Iterator[TextIO]:
     """For formats that are ASCII but for comments, which Windows may have saved as UTF-16."""
     with open_bytes(path) as stream:
+        if (start := stream.peek(40)).startswith(b"PK\3\4"):
+            is_model = start[30:40] == b"model.json"
+            kind = (
+                "a widemargin model, for predict, evaluate or inspect"
+                if is_model
+                else "a ZIP archive"
+            )
+            raise FormatError(f"{path} is not text but {kind}")
         encoding = json.detect_encoding(stream.peek(4)[:4])
         with io.TextIOWrapper(stream, encoding, errors="replace") as text:
             yield text

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from widemargin.arrays import Floats
-from widemargin.tables import cells
+from widemargin.tables import cells, units
 from widemargin.tables.cells import Numbers, TableError
 
 NUMBERS, CATEGORIES, LEFT_OUT = "numbers", "categories", "left out"
@@ -20,7 +20,7 @@ _ID_NAME = re.compile(
 )
 _SERIAL_NAME = re.compile(r"(?i)(^|[\W_])(no|nr|num|number|code|key|phone|#)\.?$")
 _DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|\pL{3,9})[-/. ](\d\d|\d{4}))([ T].*)?$"
-_WITH_UNIT = r"^[-+]?[0-9][0-9.,]* ?[\pL°][\pL/²³]*$"
+_FORMULA_ERROR = r"^(#[\pL/0_]+[!?]|#NV|#{3,}|Err:[0-9]+)$"
 _FEW = 10  # distinct values
 
 
@@ -117,7 +117,7 @@ def select_one(names: Sequence[str], wanted: str) -> str:
     return chosen[0]
 
 
-def decide(column: pd.Series, missing: Collection[str]) -> Decision:
+def decide(column: pd.Series, missing: cells.Missing) -> Decision:
     if column.dtype.kind in "mM":
         return Decision(LEFT_OUT, "dates")
     numbers = cells.read_numbers(column, missing)
@@ -131,8 +131,10 @@ def decide(column: pd.Series, missing: Collection[str]) -> Decision:
     array = cells.texts(column)
     if cells.matches(array, _DATE).sum() > 0.9 * n_filled:
         return Decision(LEFT_OUT, "dates")
-    with_unit = cells.matches(array, _WITH_UNIT).sum() > 0.9 * n_filled and n_distinct > _FEW
-    remark = "numbers with units, which must be taken off to count as numbers" if with_unit else ""
+    with_unit = cells.matches(array, units.WITH_UNIT).sum() > 0.9 * n_filled
+    remark = (
+        "numbers with unlike units; give them one unit to use them as numbers" if with_unit else ""
+    )
     if n_distinct == n_filled > 4 or n_distinct > max(2 * _FEW, n_filled / 2):
         return Decision(LEFT_OUT, remark or "identifiers or free text")
     if not np.isnan(numbers.values).all():
@@ -147,8 +149,10 @@ def holds_numbers(column: pd.Series, numbers: Numbers, override: str) -> bool:
     if not (n_words and n_numbers):
         return n_numbers > 0
     few_words = column[is_word].nunique() <= 3 and len(pd.unique(values)) > _FEW
-    nearly_all = n_numbers >= 19 * n_words or (n_words == 1 and n_numbers > 2)
-    if nearly_all or few_words or cells.has_numeric_type(column):
+    ratio = 9 if len(pd.unique(values)) > _FEW else 19  # A few values may be codes: 1, 2, 3+.
+    nearly_all = n_numbers >= ratio * n_words or (n_words == 1 and n_numbers > 2)
+    are_errors = cells.matches(cells.texts(column[is_word]), _FORMULA_ERROR).all()
+    if nearly_all or few_words or are_errors or cells.has_numeric_type(column):
         raise cells.cell_error(
             column,
             int(is_word.argmax()),
@@ -162,13 +166,26 @@ def _decide_on_numbers(name: str, values: Floats) -> Decision:
     if low == high:
         return Decision(LEFT_OUT, "constant")
     if (values == values.round()).all():
-        counts_rows = n_distinct == len(values) >= 2 * _FEW and high - low < 1.2 * len(values)
-        counts_rows |= n_distinct == len(values) >= 2 * _FEW and bool(_SERIAL_NAME.search(name))
-        are_years = low >= 1700 and high <= 2100
-        if (counts_rows and not are_years) or (
-            _ID_NAME.search(name) and 2 * n_distinct > len(values)
-        ):
+        if _ID_NAME.search(name) and 2 * n_distinct > len(values):
             return Decision(LEFT_OUT, "identifiers")
+        are_years = low >= 1700 and high <= 2100
+        if n_distinct == len(values) >= 2 * _FEW and not are_years:
+            return _decide_on_distinct(name, values)
         if _ID_NAME.search(name) and folded(name) != "index":
             return Decision(CATEGORIES, "codes, to judge by the name")
+    return Decision(NUMBERS)
+
+
+def _decide_on_distinct(name: str, values: Floats) -> Decision:
+    """Whole numbers that never repeat may number the rows, and give away a sorted file's order."""
+    if _SERIAL_NAME.search(name):
+        return Decision(LEFT_OUT, "identifiers")
+    low, high, gaps = values.min(), values.max(), np.diff(np.sort(values))
+    counts_rows = gaps[0] == 1 and low in (0, 1, 100, 101)
+    if (gaps == gaps[0]).all() and not counts_rows and high < 1000:
+        return Decision(NUMBERS, "evenly spaced, so use --drop if they only number the rows")
+    if high - low < 1.2 * len(values):
+        return Decision(LEFT_OUT, "identifiers")
+    if abs(np.sign(np.diff(values)).sum()) == len(values) - 1:
+        return Decision(LEFT_OUT, "in row order like identifiers; --numeric keeps them")
     return Decision(NUMBERS)

@@ -2,9 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
-from widemargin.tables.cells import MISSING
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from widemargin.tables import cells
+from widemargin.tables.cells import MISSING, TableError
 from widemargin.tables.columns import folded
 
 _NUMBER_LIKE = re.compile(r"[-+−(]?\W?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\W{0,2}")
@@ -31,7 +37,7 @@ def find_start(
         at
         for at, row in enumerate(rows)
         if (len(row) >= width and 2 * filled[at] > usual)
-        or (len(row) >= width and _is_number(next(filter(None, row))))
+        or (len(row) >= width and is_number(next(filter(None, row))))
         or at == len(rows) - 1
     )
     if has_header is None:
@@ -39,7 +45,40 @@ def find_start(
     return place, has_header
 
 
-def _is_number(cell: str) -> bool:
+def starts_with_names(rows: Sequence[list[str]]) -> bool:
+    """For a table that should have no header: only words above numbers show that it has one."""
+    first, *others = ([cell.strip() for cell in row] for row in rows)
+    return not any(map(is_number, first)) and any(
+        _heads_numbers(name, below) for name, below in _words_above(first, others)
+    )
+
+
+def without_repeats(frame: pd.DataFrame) -> pd.DataFrame:
+    """Without the rows that repeat the header, as where two files were joined."""
+    names = [name for name in frame.columns if not name.startswith("Unnamed: ")]
+    if len(names) < 2 or all(map(is_number, names)):
+        return frame
+    lower, rows = [name.lower() for name in names], np.arange(len(frame))
+
+    def words(name: str, rows: Any) -> Any:
+        return pc.utf8_lower(pc.utf8_trim(cells.texts(frame[name].iloc[rows]), '\ufeff"'))
+
+    for name in names:
+        if frame[name].dtype.kind not in "OU":
+            return frame
+        if not len(rows := rows[cells.is_among(words(name, rows), lower)]):
+            return frame
+    others = np.setdiff1d(np.arange(len(frame)), rows)
+    if len(others) and all(cells.is_among(words(name, others), lower).any() for name in names):
+        return frame  # The names are ordinary values here.
+    found = np.column_stack([words(name, rows).to_pylist() for name in names])
+    for row, texts in zip(rows, found.tolist(), strict=True):
+        if texts != lower and sorted(texts) == sorted(lower):
+            raise TableError(f"row {frame.index[row]}: the header comes again, in another order")
+    return frame.iloc[np.union1d(others, rows[(found != lower).any(axis=1)])]
+
+
+def is_number(cell: str) -> bool:
     return bool(_NUMBER_LIKE.fullmatch(cell))
 
 
@@ -48,21 +87,26 @@ def _looks_like_names(first: list[str], others: Sequence[list[str]]) -> bool:
         [str(at + start) for at in range(len(first))] for start in (0, 1)
     ):
         return True
-    numbers = list(filter(_is_number, first))
+    numbers = list(filter(is_number, first))
     if len(set(numbers)) < len(numbers):
         return False
     if len(numbers) > 1 and all(re.fullmatch("(19|20)[0-9][0-9]", cell) for cell in numbers):
         years = sorted(map(int, numbers))
         if years[-1] - years[0] < len(years):
             return True
-    recurs = False
+    words = list(_words_above(first, others))
+    if any(_heads_numbers(name, below) for name, below in words):
+        return True
+    return not numbers and not any(name in below for name, below in words)
+
+
+def _words_above(first: list[str], others: Sequence[list[str]]) -> Iterator[tuple[str, list[str]]]:
+    """Each word of the first row, with the values below it."""
     for place, name in enumerate(first):
-        below = [row[place] for row in others if place < len(row)]
-        below = [cell for cell in below if cell and cell not in MISSING]
-        if not name or name in MISSING or not any(map(str.isalpha, name)) or _is_number(name):
-            continue
-        if name in below:
-            recurs = True
-        elif below and 2 * sum(map(_is_number, below)) > len(below):
-            return True  # A word stands above numbers.
-    return not recurs and not numbers
+        if name not in MISSING and any(map(str.isalpha, name)) and not is_number(name):
+            below = [row[place] for row in others if place < len(row)]
+            yield name, [cell for cell in below if cell and cell not in MISSING]
+
+
+def _heads_numbers(name: str, below: list[str]) -> bool:
+    return name not in below and 2 * sum(map(is_number, below)) > len(below)

@@ -1,7 +1,7 @@
 """The whole job: from a raw table to a scored model."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,14 @@ from tqdm import tqdm
 
 from widemargin.arrays import Indices, Values
 from widemargin.kernels.given import take_rows
-from widemargin.tables import cells, columns, scoring, targets
+from widemargin.tables import cells, intake, repeats, scoring, targets
 from widemargin.tables.cells import TableError
-from widemargin.tables.columns import CATEGORIES, LEFT_OUT, NUMBERS, Decision
 from widemargin.tables.fitting import Recipe
+from widemargin.tables.intake import Names
+from widemargin.tables.labelled import Labelled, held_out, labelled_rows
 from widemargin.tables.model import TableModel
-from widemargin.tables.notation import Notation
-from widemargin.tables.preparation import Preparation, SparsePreparation, deviation
+from widemargin.tables.notation import Written
+from widemargin.tables.preparation import deviation
 from widemargin.tables.targets import CLASSIFICATION, REGRESSION
 
 _N_FOLDS = 5
@@ -25,19 +26,9 @@ _MOST_ROWS_TO_FOLD_A_SEARCH = 1_000
 _RARE = 1 / 3  # of the commonest class's rows
 _MOST_CLASSES = 1_000
 
-Names = Sequence[str | int] | str | int
-
 
 class TestTableError(TableError):
     """A fault in the test table, and not in the training one."""
-
-
-class Labelled(NamedTuple):
-    """The rows that have a target."""
-
-    X: Any
-    y: Values
-    known: Values  # which of the table's rows they are
 
 
 def train(
@@ -50,6 +41,8 @@ def train(
     numeric: Names = (),
     categorical: Names = (),
     missing: Collection[str] = cells.MISSING,
+    not_missing: Collection[str] = (),
+    decimal: str | None = None,
     scale: bool = True,
     class_weight: Mapping[Any, float] | str | None = "auto",
     probability: bool = True,
@@ -77,6 +70,10 @@ def train(
         Use these columns as numbers or as categories, whatever they look like.
     missing : list of str
         The texts, besides an empty one, that stand for a missing value.
+    not_missing : list of str
+        Texts that are values, though they would count as missing.
+    decimal : {".", ","}, default=None
+        The decimal mark, for a text like 1,234 in a table that does not show it.
     scale : bool, default=True
         Whether to standardise the numbers.
     class_weight : "auto", "balanced", dict or None, default="auto"
@@ -89,7 +86,8 @@ def train(
         The number of folds: by default 5, or 1 for large data. 1 holds out a fifth of the rows,
         and 0 scores nothing.
     test : data frame, or (X, y) for a sparse matrix, default=None
-        Rows to score on instead. They are never trained on.
+        Rows to score on instead. They are never trained on, and copies of training rows are
+        left out.
     group : str, default=None
         A column, such as a patient's number, whose rows must be held out together.
     seed : int, default=0
@@ -110,22 +108,31 @@ def train(
         raise ValueError(f"seed must be from 0 to {2**32 - 1}; got {seed}.")
     if folds is not None and (folds < 0 or test is not None):
         raise ValueError("folds must be 0 or more, and cannot be combined with test rows.")
-    missing = (missing,) if isinstance(missing, str) else tuple(missing)
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ','; got {decimal!r}.")
+    gaps = cells.Missing.of(missing, not_missing)
     overrides = features, drop, numeric, categorical
     if sp.issparse(data):
         if group is not None or any(len(np.atleast_1d(names)) for names in overrides):
             raise TableError("sparse data has no named columns to choose or to group by")
-        table = _sparse_table(data, target, scale)
+        table = intake.sparse_table(data, target, scale)
     else:
-        table = _dense_table(data, target, group, overrides, missing, scale)
+        data = data if isinstance(data, Written) else Written(data, decimal)
+        test = test if test is None or isinstance(test, Written) else Written(test, decimal)
+        has_labels = task == CLASSIFICATION
+        table = intake.dense_table(
+            data, target, group, overrides, gaps, scale, has_labels=has_labels
+        )
 
-    task, reason = (task, "as asked") if task else targets.choose_task(table.target, missing)
-    known, y = targets.read_target(
-        table.target if task == REGRESSION else table.labels, task, missing
-    )
-    _check_target(y, task, str(table.target.name))
+    task, reason = (task, "as asked") if task else targets.choose_task(table.target, gaps)
+    known, y = targets.read_target(table.target if task == REGRESSION else table.labels, task, gaps)
+    markers = sorted(set(cells.texts(table.labels[~known]).to_pylist()) - {""})
+    _check_target(y, task, str(table.target.name), markers)
     X = take_rows(table.X, np.flatnonzero(known))
-    groups = None if table.groups is None else _group_codes(table.groups[known], missing)
+    identities, are_copies = repeats.identities(X, y)
+    groups = identities if are_copies else None
+    if table.groups is not None:
+        groups = _group_codes(table.groups[known], gaps)
     weights = _class_weights(class_weight, y, task)
     scoring_name = "balanced_accuracy" if task == CLASSIFICATION and _has_rare_class(y) else None
     recipe = Recipe(table.preparation, task, svm_parameters, weights, seed, tune, scoring_name)
@@ -133,9 +140,14 @@ def train(
     if folds is None:
         most = _MOST_ROWS_TO_FOLD_A_SEARCH if tune else _MOST_ROWS_TO_FOLD
         folds = 0 if test is not None else _N_FOLDS if len(y) <= most else 1
-    if test is not None:
-        test = _test_rows(test, table.preparation, task, y)
     splits = _held_out(y, task, groups, folds, seed)
+    if test is not None:
+        test, counts = _test_rows(test, table.preparation, task, Labelled(X, y))
+    elif are_copies and table.groups is None:
+        counts = {"copies_kept_together": len(y) - len(pd.unique(identities))}
+    else:
+        twins = (np.isin(identities[held], identities[~held]).sum() for held in splits)
+        counts = {"also_in_training": int(sum(twins))}
     with tqdm(desc="Training", total=len(splits) + 1, unit="fit", disable=not verbose) as bar:
         trials = []
         for held in splits:
@@ -154,6 +166,7 @@ def train(
         "task_reason": reason,
         "rows": len(y),
         "rows_without_target": len(known) - len(y),
+        "missing_labels": markers if task == CLASSIFICATION else [],
         "columns": [{"name": name, **it._asdict()} for name, it in table.decisions.items()],
         "scaled": scale,
         "target_unit": deviation(y) if task == REGRESSION else None,
@@ -161,117 +174,30 @@ def train(
         "tuned": tune,
         "seed": seed,
         "baseline": trivial,
-        "scores": {"method": method, **scoring.score(trials, task)} if trials else None,
+        "scores": {"method": method, **counts, **scoring.score(trials, task)} if trials else None,
     }
     return model
 
 
-def labelled_rows(model: TableModel, data: Any) -> Labelled:
-    """The rows of a data frame, or of a sparse (X, y), that have the model's target."""
-    classes = getattr(model.svm, "classes_", None)
-    return _labelled(data, model.preparation, model.summary_["task"], classes)
-
-
-def _labelled(data: Any, preparation: Any, task: str, classes: Values | None) -> Labelled:
-    if isinstance(preparation, SparsePreparation):
-        X, column, missing = sp.csr_array(data[0]), pd.Series(data[1], name="label"), ()
-    else:
-        X, missing = columns.named(data, preparation.layout), preparation.missing
-        name = columns.find(X.columns, preparation.layout.target)
-        column = X[name] if task == CLASSIFICATION else Notation().rewrite(X[[name]])[name]
-    known, y = targets.read_target(column, task, missing, classes)
-    return Labelled(take_rows(X, np.flatnonzero(known)), y, known)
-
-
-def _test_rows(test: Any, preparation: Any, task: str, y: Values) -> Labelled:
+def _test_rows(
+    test: Any, preparation: Any, task: str, training: Labelled
+) -> tuple[Labelled, dict[str, int]]:
     """Read before training, so that a fault in them shows at once."""
+    classes = np.unique(training.y) if task == CLASSIFICATION else None
     try:
-        rows = _labelled(test, preparation, task, np.unique(y) if task == CLASSIFICATION else None)
-        if not len(rows.y):
-            raise TableError("no test row has a target")
-        return rows._replace(X=preparation.take(rows.X)) if hasattr(preparation, "kinds") else rows
+        return held_out(labelled_rows(test, preparation, classes), training)
     except TableError as error:
         raise TestTableError(str(error)) from None
 
 
-class _Table(NamedTuple):
-    X: Any
-    target: pd.Series  # with its numbers in plain notation
-    labels: pd.Series  # as written
-    groups: pd.Series | None
-    decisions: dict[str, Decision]
-    preparation: Any
-
-
-def _sparse_table(X: Any, y: Any, scale: bool) -> _Table:
-    if np.shape(y) != (X.shape[0],):
-        raise ValueError(f"For a sparse matrix, target must hold {X.shape[0]} values, one a row.")
-    if not X.data.any():
-        raise TableError("every feature is zero")
-    labels = pd.Series(y, name="label")
-    return _Table(sp.csr_array(X), labels, labels, None, {}, SparsePreparation(scale=scale))
-
-
-def _dense_table(
-    data: Any,
-    target: Any,
-    group: Any,
-    overrides: Sequence[Names],
-    missing: Collection[str],
-    scale: bool,
-) -> _Table:
-    if np.ndim(data) != 2 and not isinstance(data, dict):
-        raise TypeError(f"data must be a data frame or a sparse matrix, not {type(data).__name__}.")
-    if np.ndim(target):
-        raise TypeError("target must be the name of one of the data frame's columns.")
-    data = columns.as_frame(data)
-    frame, has_header = columns.named(data), not columns.lacks_header(data)
-    names = list(frame.columns)
-
-    def as_text(name: Any) -> str:
-        # Whole numbers are pandas' labels, which count from 0 where there is no header.
-        return str(name if has_header or isinstance(name, str) else name + 1)
-
-    def chosen(wanted: Any) -> list[str]:
-        return columns.select(
-            names, list(map(as_text, [wanted] if np.isscalar(wanted) else wanted))
-        )
-
-    target = columns.select_one(names, as_text(target))
-    group = None if group is None else columns.select_one(names, as_text(group))
-    features, drop, numeric, categorical = (set(chosen(wanted)) for wanted in overrides)
-    decisions = dict.fromkeys(
-        set(names) - features if features else (), Decision(LEFT_OUT, "as asked")
-    )
-    decisions |= dict.fromkeys(numeric, Decision(NUMBERS, "as asked"))
-    decisions |= dict.fromkeys(categorical, Decision(CATEGORIES, "as asked"))
-    decisions |= dict.fromkeys(drop, Decision(LEFT_OUT, "as asked"))
-    decisions |= {group: Decision(LEFT_OUT, "the groups")} if group else {}
-    unused = [name for name, it in decisions.items() if it.kind == LEFT_OUT and name != target]
-    plain = Notation().rewrite(frame, unused=unused)
-    decisions = {
-        name: decisions.get(name) or columns.decide(plain[name], missing)
-        for name in names
-        if name != target
-    }
-    kinds = {name: it.kind for name, it in decisions.items() if it.kind != LEFT_OUT}
-    if not kinds:
-        reasons = "; ".join(f"{name!r}: {it.reason}" for name, it in list(decisions.items())[:5])
-        remedy = f" ({reasons}): use --numeric or --categorical to keep one" if reasons else ""
-        raise TableError(f"there is no column to learn from besides the target{remedy}")
-    layout = columns.Layout(tuple(names), target, has_header)
-    preparation = Preparation(kinds, layout, missing, scale)
-    groups = frame[group] if group else None
-    return _Table(
-        preparation.take(plain), plain[target], frame[target], groups, decisions, preparation
-    )
-
-
-def _check_target(y: Values, task: str, name: str) -> None:
+def _check_target(y: Values, task: str, name: str, markers: list[str]) -> None:
     n_distinct = len(pd.unique(y))
     if n_distinct < 2:
         found = f"is {y.tolist()[0]!r} in every row" if len(y) else "is empty"
-        raise TableError(f"the target, column {name!r}, {found}, so there is nothing to learn")
+        hint = f"; if {markers[0]!r} is a label, use --not-missing {markers[0]}" if markers else ""
+        raise TableError(
+            f"the target, column {name!r}, {found}, so there is nothing to learn{hint}"
+        )
     if task == CLASSIFICATION and n_distinct > min(_MOST_CLASSES, max(20, len(y) / 2)):
         raise TableError(
             f"the target, column {name!r}, has {n_distinct:,} classes in {len(y):,} rows; the "
@@ -279,7 +205,7 @@ def _check_target(y: Values, task: str, name: str) -> None:
         )
 
 
-def _group_codes(column: pd.Series, missing: Collection[str]) -> Indices:
+def _group_codes(column: pd.Series, missing: cells.Missing) -> Indices:
     levels = cells.read_levels(column, missing)
     if (is_empty := levels.positions_in([""]) == 0).any():
         raise cells.cell_error(column, int(is_empty.argmax()), "is missing, but names the group")
@@ -298,10 +224,10 @@ def _class_weights(wanted: Any, y: Values, task: str) -> Any:
         return None
     classes = np.unique(y)
     if isinstance(wanted, Mapping):
-        _, labels = targets.read_target(pd.Series(list(wanted)), task, (), classes)
-        if unknown := set(labels.tolist()) - set(classes.tolist()):
+        labels = targets.as_classes(list(wanted), classes)
+        if unknown := set(labels) - set(classes.tolist()):
             raise TableError(f"the target has no class {unknown.pop()!r} to weigh")
-        given = dict(zip(labels.tolist(), wanted.values(), strict=True))
+        given = dict(zip(labels, wanted.values(), strict=True))
         return dict.fromkeys(classes.tolist(), 1.0) | given
     if wanted == "auto":
         return "balanced" if _has_rare_class(y) else None

@@ -35,9 +35,8 @@ class Predictor:
             if len(labels) != 2:
                 raise ValueError(f"a threshold needs two classes, but the model has {len(labels)}")
             if positive is not None:
-                asked = pd.Series([positive])
-                found = targets.read_target(asked, targets.CLASSIFICATION, (), self.classes)[1]
-                if found.tolist() not in ([label] for label in labels):
+                found = targets.as_classes([positive], self.classes)
+                if found not in ([label] for label in labels):
                     raise ValueError(f"{positive!r} is neither {labels[0]!r} nor {labels[1]!r}")
                 self._place = labels.index(found[0])
 

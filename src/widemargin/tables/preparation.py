@@ -1,7 +1,7 @@
 """From a raw table to the features of an SVM."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from widemargin.arrays import Floats, Indices, Matrix, Values
 from widemargin.tables import cells, columns
-from widemargin.tables.notation import Notation
+from widemargin.tables.notation import Habits, Notation
 
 _MOST_DENSE_CATEGORIES = 200
 
@@ -84,24 +84,36 @@ class Preparation(TransformerMixin, BaseEstimator):
         self,
         kinds: Mapping[str, str],
         layout: columns.Layout,
-        missing: Collection[str] = cells.MISSING,
+        missing: cells.Missing = cells.USUAL,
         scale: bool = True,
+        habits: Habits | None = None,
     ) -> None:
         self.kinds, self.layout, self.missing, self.scale = kinds, layout, missing, scale
+        self.habits = habits or Habits()
 
     def _names(self, kind: str) -> list[str]:
         return [name for name, its_kind in self.kinds.items() if its_kind == kind]
 
-    def take(self, X: Any) -> pd.DataFrame:
+    def take(self, X: Any, notation: Notation | None = None) -> pd.DataFrame:
         """The columns in use, under their training names, with the numbers first and as floats."""
         frame, numeric = columns.named(X, self.layout), self._names(columns.NUMBERS)
-        wanted, present = numeric + self._names(columns.CATEGORIES), dict.fromkeys(frame.columns)
-        found = [columns.find(present, name) for name in wanted]
-        frame = Notation().rewrite(frame[found].set_axis(wanted, axis="columns"))
-        numbers = cells.require_number_block(frame.iloc[:, : len(numeric)], self.missing)
+        present = dict.fromkeys(frame.columns)
+
+        def chosen(names: list[str]) -> pd.DataFrame:
+            return frame[[columns.find(present, it) for it in names]].set_axis(names, axis=1)
+
+        witnesses = [it for it in self.habits.marks if it in present and it not in self.kinds]
+        notation = notation or Notation(habits=self.habits)
+        plain = notation.rewrite(chosen(numeric + witnesses), witnesses)
+        numbers = cells.require_number_block(plain.iloc[:, : len(numeric)], self.missing)
         taken = pd.DataFrame(numbers, columns=numeric, copy=False)
-        others = frame.iloc[:, len(numeric) :].reset_index(drop=True)
+        others = chosen(self._names(columns.CATEGORIES)).reset_index(drop=True)
         return pd.concat([taken, others], axis="columns").set_axis(frame.index)
+
+    def quantities(self, target: pd.Series, notation: Notation | None = None) -> pd.Series:
+        """A regression's target in plain notation."""
+        notation, name = notation or Notation(habits=self.habits), self.layout.target
+        return notation.rewrite(target.to_frame(name))[name].rename(target.name)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         frame, numeric = self.take(X), self._names(columns.NUMBERS)

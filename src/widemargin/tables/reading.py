@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,10 +15,9 @@ import pyarrow.parquet as pq
 
 from widemargin.formats.text import FormatError, open_unicode, suffix_of
 from widemargin.runtime.files import PathLike
-from widemargin.tables import columns, sources
+from widemargin.tables import body, columns, heading, sources
 from widemargin.tables.cells import TableError
-from widemargin.tables.heading import find_start
-from widemargin.tables.notation import Notation
+from widemargin.tables.notation import Written
 from widemargin.tables.sources import Record
 
 _SUFFIXES = {
@@ -27,7 +27,7 @@ _SUFFIXES = {
     "libsvm": (".libsvm", ".svm", ".svmlight"),
 }
 _LIBSVM_LINE = re.compile(r"^[ \t]*[-+.\d]+[ \t]+(qid|\d+):[^\s:,;]+(\s|$)", re.MULTILINE)
-_TOTALS = "total", "totals", "total:", "grand total", "sum"
+_UNLABELLED_LIBSVM = re.compile(r"\s*(\d+:[-+.\deE]+(\s+|$))+$")
 _PART_CELLS, _FEWEST_PART_ROWS, _HEAD_ROWS = 1 << 18, 1024, 100
 
 
@@ -41,6 +41,8 @@ class Dialect:
     decimal: str | None = None
     header: bool | None = None
     sheet: str | None = None
+    quotes: bool | None = None
+    keep_last_row: bool = False
 
 
 @contextlib.contextmanager
@@ -60,11 +62,16 @@ def format_of(path: PathLike, dialect: Dialect) -> str:
     if found := dialect.format or next(named, None):
         return found
     with open_unicode(path) as text:
-        return "libsvm" if _LIBSVM_LINE.search(text.read(1 << 16)) else "csv"
+        start = text.read(1 << 16)
+    is_libsvm = _LIBSVM_LINE.search(start) or _UNLABELLED_LIBSVM.match(start.partition("\n")[0])
+    return "libsvm" if is_libsvm else "csv"
 
 
 class TableFile:
-    """Read once, by `parts` or `whole`. With a `layout`, it is for that model."""
+    """Read once, by `parts` or `whole`. With a `layout`, it is for that model.
+
+    With `keep_empty`, a row of empty cells is a row of missing values.
+    """
 
     def __init__(
         self,
@@ -72,8 +79,12 @@ class TableFile:
         dialect: Dialect,
         expected: Collection[str] = (),
         layout: columns.Layout | None = None,
+        *,
+        keep_empty: bool = False,
     ) -> None:
         self.has_header, self.notes = True, []
+        self.skipped: Counter[str] = Counter()
+        self._dialect, self._keep_empty = dialect, keep_empty
         delimiter = None
         if (kind := format_of(path, dialect)) == "parquet":
             self._parts = _parquet_parts(path)
@@ -84,20 +95,30 @@ class TableFile:
             else:
                 encoding = dialect.encoding or sources.detect_encoding(path)
                 delimiter = dialect.delimiter or sources.detect_delimiter(path, encoding)
-                records = sources.text_records(path, encoding, delimiter)
+                records = sources.text_records(path, encoding, delimiter, dialect.quotes)
                 self.notes += [
                     f"{encoding.replace('_', '-')} text",
                     f"cells split at {delimiter!r}",
                 ]
-            self._parts = self._below_heading(records, dialect.header, expected, layout)
-        self.notation = Notation(dialect.decimal, delimiter)
+            self._parts = self._below_heading(records, expected, layout)
+        self._delimiter = delimiter
+
+    def written(self, frame: pd.DataFrame | None = None) -> Written:
+        return Written(frame, self._dialect.decimal, self._delimiter)
 
     def parts(self) -> Iterator[pd.DataFrame]:
-        first = next(self._parts, None)
-        if first is None:
+        n_rows = 0
+        for part in self._parts:
+            rows = heading.without_repeats(part)
+            self.skipped += Counter({"repeated header": len(part) - len(rows)})
+            n_rows += len(rows)
+            if len(rows):
+                yield rows
+        if not n_rows:
             raise TableError("there are no rows of data in it")
-        yield first
-        yield from self._parts
+
+    def skips(self) -> list[str]:
+        return [f"skipped {n:,} {what}{'s' * (n > 1)}" for what, n in self.skipped.items()]
 
     def whole(self) -> pd.DataFrame:
         return pd.concat(self.parts())
@@ -105,20 +126,25 @@ class TableFile:
     def _below_heading(
         self,
         records: Iterator[Record],
-        header: bool | None,
         expected: Collection[str],
         layout: columns.Layout | None,
     ) -> Iterator[pd.DataFrame]:
-        records = (record for record in records if "".join(record[1]).strip())
-        if not (head := list(itertools.islice(records, _HEAD_ROWS))):
+        records, ahead = itertools.tee(records)
+        if not (head := list(itertools.islice(filter(body.is_filled, ahead), _HEAD_ROWS))):
             return iter(())
-        start, self.has_header = find_start([cells for _, cells in head], expected, header)
-        # A few rows of words cannot show that they have no header.
-        if header is None and layout and not layout.has_header and not _has_numbers(head):
-            self.has_header = False
+        header, texts = self._dialect.header, [cells for _, cells in head]
+        start, self.has_header = heading.find_start(texts, expected, header)
+        if layout and not layout.has_header and not header:
+            # No row may be lost as a title or a header because it is odd.
+            start = next(at for at, row in enumerate(texts) if len(row) >= len(texts[start]))
+            self.has_header = header is None and heading.starts_with_names(texts[start:])
         if start:
             self.notes.append(f"starting at row {head[start][0]}")
-        names = [cell.strip() for cell in head[start][1]]
+        names = [cell.strip() for cell in texts[start]]
+        if not self._dialect.delimiter and (not layout or len(layout.names) > 2):
+            _refuse_spaces(texts[start:], expected)
+        if self.has_header and header is None and all(map(heading.is_number, names)):
+            self.notes.append(f"row {head[start][0]} taken as the header (else use --no-header)")
         if self.has_header:
             names = [name or f"Unnamed: {place}" for place, name in enumerate(names)]
         elif layout and (header is False or not layout.has_header):
@@ -127,27 +153,20 @@ class TableFile:
         else:
             self.notes.append("no header, so columns are named by position")
             names = columns.positions(len(names))
-        rows = itertools.chain(head[start + self.has_header :], records)
-        return _frames(_without_totals(rows), names)
+        first = head[start][0] + self.has_header if start or self.has_header else 0
+        rows: Iterator[Record] = itertools.dropwhile(lambda it: it[0] < first, records)
+        if self._keep_empty:
+            rows = body.with_empty_rows(rows, len(names), self.skipped)
+        else:
+            rows = filter(body.is_filled, rows)
+        return _frames(rows if self._dialect.keep_last_row else body.without_totals(rows), names)
 
 
-def _without_totals(records: Iterator[Record]) -> Iterator[Record]:
-    """A last row of totals would pass for data, and its size would ruin the scaling."""
-    n_rows = n_totals = 0
-    is_total = False
-    for row, cells in records:
-        label = next(filter(None, cells)).strip()
-        is_total = label.lower() in _TOTALS
-        n_rows, n_totals = n_rows + 1, n_totals + is_total
-        yield row, cells
-    if is_total and n_totals == 1 and n_rows > 2:
-        raise TableError(
-            f"row {row}: {label!r} starts a row of totals, which is not data: delete it"
-        )
-
-
-def _has_numbers(head: list[Record]) -> bool:
-    return any(cell.strip()[:1].isdecimal() for _, cells in head for cell in cells)
+def _refuse_spaces(rows: list[list[str]], expected: Collection[str]) -> None:
+    if len(rows[0]) > 1 or columns.folded(rows[0][0]) in map(columns.folded, expected):
+        return
+    if all(len(row[0].split()) > 1 for row in rows):
+        raise TableError("it has one column; if spaces part its cells, use --delimiter space")
 
 
 def _frames(records: Iterator[Record], names: list[str]) -> Iterator[pd.DataFrame]:

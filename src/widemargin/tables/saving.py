@@ -6,7 +6,9 @@ import numpy as np
 
 from widemargin.formats.archive import require
 from widemargin.formats.kernel_model import fields_of, require_floats, require_positions
+from widemargin.tables.cells import Missing
 from widemargin.tables.columns import CATEGORIES, NUMBERS, Layout
+from widemargin.tables.notation import Habits
 from widemargin.tables.preparation import (
     CategoryColumn,
     NumberColumn,
@@ -26,7 +28,9 @@ def pack_preparation(it: Preparation | SparsePreparation) -> dict[str, Any]:
     return {
         "kind": "columns",
         "layout": fields_of(it.layout, ("names", "target", "has_header")),
-        "missing": list(it.missing),
+        "missing": list(it.missing.texts),
+        "missing_among_numbers": list(it.missing.among_numbers),
+        "notation": fields_of(it.habits, ("marks", "units", "delimiter")),
         "scale": it.scale,
         "numbers": [fields_of(column, _NUMBER) for column in it.numbers_],
         "categories": [fields_of(column, _CATEGORY) for column in it.categories_],
@@ -56,6 +60,13 @@ def unpack_preparation(data: dict[str, Any]) -> Preparation | SparsePreparation:
     kinds = {it.name: NUMBERS for it in numbers} | {it.name: CATEGORIES for it in categories}
     names, target, has_header = (data["layout"][key] for key in ("names", "target", "has_header"))
     layout = Layout(tuple(map(str, names)), str(target), bool(has_header))
-    dense = Preparation(kinds, layout, tuple(map(str, data["missing"])), bool(data["scale"]))
+    missing = Missing(*(tuple(map(str, data[it])) for it in ("missing", "missing_among_numbers")))
+    marks, units = (
+        {str(name): str(text) for name, text in data["notation"][key].items()}
+        for key in ("marks", "units")
+    )
+    require(set(marks.values()) <= {".", ","}, "a decimal mark is unknown")
+    habits = Habits(marks, units, data["notation"]["delimiter"])
+    dense = Preparation(kinds, layout, missing, bool(data["scale"]), habits)
     dense.numbers_, dense.categories_ = numbers, categories
     return dense

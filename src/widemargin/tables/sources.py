@@ -13,7 +13,8 @@ import python_calamine
 
 from widemargin.formats.text import open_bytes
 from widemargin.runtime.files import PathLike
-from widemargin.tables.cells import TableError
+from widemargin.tables.cells import MISSING, TableError
+from widemargin.tables.heading import is_number
 
 Record: TypeAlias = tuple[int, list[str]]
 
@@ -54,21 +55,56 @@ def detect_delimiter(path: PathLike, encoding: str) -> str:
     return getattr(dialect, "delimiter", None) or ","
 
 
-def text_records(path: PathLike, encoding: str, delimiter: str) -> Iterator[Record]:
+def text_records(
+    path: PathLike, encoding: str, delimiter: str, quotes: bool | None = None
+) -> Iterator[Record]:
+    """`quotes` says whether a quote encloses a cell. By default it does, unless that hides rows."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    # A quote that never closes swallows the extra last line, and so gives itself away.
-    lines = itertools.chain(_lines(path, encoding), [_END])
-    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+    own: list[str] = []
+
+    def lines() -> Iterator[str]:
+        # A quote that never closes swallows the extra last line, and so gives itself away.
+        for text in itertools.chain(_lines(path, encoding), [_END]):
+            own.append(text)
+            yield text
+
+    quoting: Any = csv.QUOTE_NONE if quotes is False else csv.QUOTE_MINIMAL
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, quoting=quoting)
+    line = 1
     try:
         for cells in reader:
             if cells and cells[-1].endswith(_END):
                 if cells != [_END]:
                     raise TableError(f"row {line}, column {len(cells)}: a quote is never closed")
                 return
+            if len(own) > 1 and quotes is None and _are_rows(own, cells, delimiter):
+                place = next(at for at, cell in enumerate(cells, 1) if "\n" in cell)
+                raise TableError(
+                    f"row {line}, column {place}: a quote joins rows {line} to {reader.line_num} "
+                    "into one: use --no-quotes if it is a stray, or --quotes if it is meant"
+                )
+            own.clear()
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise TableError(f"row {line}: {error}") from None
+
+
+def _are_rows(lines: list[str], cells: list[str], delimiter: str) -> bool:
+    """Whether the lines of one record each have its width, and a number where it has some."""
+    places = [at for at, cell in enumerate(cells) if "\n" not in cell and is_number(cell)]
+
+    def fits(row: list[str]) -> bool:
+        if len(row) != len(cells):
+            return False
+        found = [row[at].strip() for at in places]
+        return not found or any(is_number(it) or it in ("", *MISSING) for it in found)
+
+    filled = [line.rstrip("\n") for line in lines if line.strip()]
+    return len(filled) > 1 and all(
+        fits(line.split(delimiter)) or fits(next(csv.reader([line], delimiter=delimiter)))
+        for line in filled
+    )
 
 
 def sheet_records(path: PathLike, wanted: str | None) -> tuple[str, Iterator[Record]]:

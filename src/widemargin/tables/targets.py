@@ -1,7 +1,8 @@
 """The column to predict: whether it holds classes or quantities, and its values."""
 
 import re
-from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ CLASSIFICATION, REGRESSION = "classification", "regression"
 _SURELY_CLASSES, _POSSIBLY_CLASSES = 10, 100  # distinct whole numbers
 
 
-def choose_task(column: pd.Series, missing: Collection[str]) -> tuple[str, str]:
+def choose_task(column: pd.Series, missing: cells.Missing) -> tuple[str, str]:
     """The task, and the reason for it."""
     numbers = cells.read_numbers(column, missing)
     if not columns.holds_numbers(column, numbers, "--task classification"):
@@ -32,13 +33,15 @@ def choose_task(column: pd.Series, missing: Collection[str]) -> tuple[str, str]:
 
 
 def read_target(
-    column: pd.Series, task: str, missing: Collection[str], classes: Values | None = None
+    column: pd.Series, task: str, missing: cells.Missing, classes: Values | None = None
 ) -> tuple[Values, Values]:
     """Which rows have a target, and those targets. Labels are spelt as in `classes`, if there."""
     if task == REGRESSION:
         values = cells.require_numbers(column, missing)
         return ~np.isnan(values), values[~np.isnan(values)]
-    numbers = cells.read_numbers(column, missing)
+    # Beside 1 and 2, a label such as None is as likely a class as a gap, so it is not dropped.
+    gaps = tuple(text for text in missing.among_numbers if text not in cells.NONE_WORDS)
+    numbers = cells.read_numbers(column, replace(missing, among_numbers=gaps))
     is_numeric = not numbers.is_word.any() and len(pd.unique(numbers.values)) > 2
     known = cells.read_levels(column, missing).positions_in([""]) < 0
     if is_numeric:
@@ -46,19 +49,34 @@ def read_target(
     column = column[known]
     if classes is None:
         return known, _labels(column)
-    places = cells.read_levels(column, ()).positions_in(
-        cells.read_levels(pd.Series(classes), ()).keys
+    places = cells.read_levels(column, cells.ONLY_EMPTY).positions_in(
+        cells.read_levels(pd.Series(classes), cells.ONLY_EMPTY).keys
     )
     if (places >= 0).all():
         return known, classes[places]
     return known, np.where(places >= 0, classes[places].astype(object), _labels(column))
 
 
+def as_classes(labels: list[Any], classes: Values) -> list[Any]:
+    """Labels that an option names, spelt as in `classes` if they are there."""
+    return read_target(pd.Series(labels), CLASSIFICATION, cells.ONLY_EMPTY, classes)[1].tolist()
+
+
+def require_common_labels(y: Values, classes: Values | None) -> None:
+    if not len(y):
+        raise cells.TableError("no row has a target")
+    if classes is not None and set(classes.tolist()).isdisjoint(y.tolist()):
+        found, known = (", ".join(map(repr, pd.unique(it)[:5].tolist())) for it in (y, classes))
+        raise cells.TableError(f"none of its labels ({found}) is a class of the model ({known})")
+
+
 def _labels(column: pd.Series) -> Values:
     """Each class in its commonest spelling, or as an integer if that is written the same way."""
+    if column.dtype.kind == "O":  # One gap is enough to hide that the rest are booleans.
+        column = column.astype(object).infer_objects()
     if column.dtype.kind in "iub":
         return np.array(column.tolist())
-    codes = cells.read_levels(column, ()).codes
+    codes = cells.read_levels(column, cells.ONLY_EMPTY).codes
     written = pd.DataFrame({"code": codes, "text": cells.texts(column).to_pandas()})
     commonest = written.value_counts().reset_index().drop_duplicates("code").sort_values("code")
     spellings = commonest["text"].tolist()
