@@ -113,6 +113,20 @@ def test_labels_and_categories_stay_as_written(command, labels):
     assert len(widemargin.load("model").preparation.categories_[0].categories) == 3
 
 
+def test_the_report_follows_the_threshold(command, trained):
+    summary = command.json("evaluate model data.csv --threshold 0.99 --report page.html")
+    page = Path("page.html").read_text("utf-8")
+    assert "yes when its probability is at least 0.99" in page
+    assert f"{summary['scores']['metrics']['accuracy']['value']:.1%}" in page
+
+
+def test_the_report_leaves_out_copies_of_training_rows(command):
+    ROWS[:90].to_csv("data.csv", index=False)
+    ROWS[70:].to_csv("new.csv", index=False)
+    command("train data.csv -t y --test new.csv --report page.html")
+    assert "On 30 rows" in Path("page.html").read_text("utf-8")
+
+
 def test_options_name_labels_as_written(command):
     rows = ROWS.assign(y=np.where(A > 0, "0,5", "1,5"), c=np.resize(["1", "2", "None"], N))
     rows.to_csv("data.csv", sep=";", decimal=",", index=False)

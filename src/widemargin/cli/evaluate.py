@@ -35,7 +35,9 @@ def run(settings: Namespace) -> None:
         from widemargin.views.report import report
 
         X = take_rows(_joined(kept), np.flatnonzero(known))
-        report(saved.model, X, y, settings.report, test=(X, y))
+        rule = printing.describe_rule(predictor.rule())
+        predicted = trial.predicted if rule else None
+        report(saved.model, X, y, settings.report, test=(X, y), predictions=predicted, rule=rule)
     summary = {
         "task": saved.task,
         "rows": len(y),

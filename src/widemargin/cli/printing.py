@@ -44,6 +44,12 @@ def describe_model(model: Any) -> dict[str, Any]:
     return {**summary, "svm": facts}
 
 
+def describe_rule(it: dict[str, Any]) -> str | None:
+    if "threshold" not in it:
+        return None
+    return f"{_text(it['positive'])} when its probability is at least {it['threshold']:g}"
+
+
 def show(summary: dict[str, Any], as_json: bool) -> None:
     summary = _plain(summary)
     print(json.dumps(summary, indent=2) if as_json else "\n".join(_lines(summary)))
@@ -92,8 +98,7 @@ def _lines(it: dict[str, Any]) -> Iterator[str]:
         if it["target_unit"]:
             yield _entry("", f"scaled by its deviation, {_text(it['target_unit'])}, and restored")
         yield from _column_lines(it)
-    if "threshold" in it:
-        rule = f"{_text(it['positive'])} when its probability is at least {it['threshold']:g}"
+    if rule := describe_rule(it):
         yield _entry("Predicted", rule)
     if it.get("class_weight"):
         yield _entry("Weights", f"{it['class_weight']}, by class")

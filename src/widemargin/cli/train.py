@@ -52,10 +52,10 @@ def run(settings: Namespace) -> None:
         from widemargin.views.report import report
 
         reader = model.preparation, getattr(model.svm, "classes_", None)
-        own = labelled.labelled_rows((data.rows, data.target) if is_sparse else data.rows, *reader)
+        own = labelled.read_labelled((data.rows, data.target) if is_sparse else data.rows, *reader)
         test = None
         if data.test is not None:
-            test = labelled.held_out(labelled.labelled_rows(data.test, *reader), own)[0]
+            test = labelled.held_out(labelled.read_labelled(data.test, *reader), own)[0]
         report(model, own.X, own.y, settings.report, test=test)
     files = {"read_as": data.notes, "output": settings.output, "report": settings.report}
     printing.show(printing.describe_model(model) | files, settings.json)

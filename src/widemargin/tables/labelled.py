@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from widemargin.arrays import Values
 from widemargin.kernels.given import take_rows
 from widemargin.tables import cells, columns, heading, repeats, targets
-from widemargin.tables.notation import Written
+from widemargin.tables.notation import Notation, Written
 from widemargin.tables.preparation import SparsePreparation
 
 
@@ -21,20 +21,33 @@ class Labelled(NamedTuple):
         return Labelled(take_rows(self.X, np.flatnonzero(chosen)), self.y[chosen])
 
 
-def labelled_rows(data: Any, preparation: Any, classes: Values | None) -> Labelled:
-    """From a `Written` table or a sparse (X, y). A regression has no `classes`."""
-    if isinstance(preparation, SparsePreparation):
-        X, column = sp.csr_array(data[0]), pd.Series(data[1], name="label")
-        missing = cells.ONLY_EMPTY
-    else:
-        written: Written = data
-        frame = heading.without_repeats(columns.named(written.table, preparation.layout))
-        notation, missing = written.notation(preparation.habits), preparation.missing
+class Targets(NamedTuple):
+    known: Values  # which of the table's rows have one
+    y: Values
+
+
+def read_targets(
+    y: Any, preparation: Any, classes: Values | None, notation: Notation | None = None
+) -> Targets:
+    """Read as the training table's were. A regression has no `classes`."""
+    column = y if isinstance(y, pd.Series) else pd.Series(np.ravel(np.asarray(y, object)), name="y")
+    if classes is None and not isinstance(preparation, SparsePreparation):
+        column = preparation.quantities(column, notation)
+    task = targets.REGRESSION if classes is None else targets.CLASSIFICATION
+    missing = getattr(preparation, "missing", cells.ONLY_EMPTY)
+    return Targets(*targets.read_target(column, task, missing, classes))
+
+
+def read_labelled(data: Any, preparation: Any, classes: Values | None) -> Labelled:
+    """From a `Written` table or a sparse (X, y)."""
+    if isinstance(data, Written):
+        frame = heading.without_repeats(columns.named(data.table, preparation.layout))
+        notation = data.notation(preparation.habits)
         column = frame[columns.find(frame.columns, preparation.layout.target)]
         X = preparation.take(frame, notation)
-        column = preparation.quantities(column, notation) if classes is None else column
-    task = targets.REGRESSION if classes is None else targets.CLASSIFICATION
-    known, y = targets.read_target(column, task, missing, classes)
+    else:
+        X, column, notation = sp.csr_array(data[0]), pd.Series(data[1], name="label"), None
+    known, y = read_targets(column, preparation, classes, notation)
     targets.require_common_labels(y, classes)
     return Labelled(take_rows(X, np.flatnonzero(known)), y)
 

@@ -4,13 +4,11 @@ import warnings
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.metrics import r2_score
 from sklearn.pipeline import Pipeline
 
-from widemargin.tables import cells, targets
+from widemargin.tables import labelled, targets
 from widemargin.tables.drift import Drift
-from widemargin.tables.preparation import Preparation
 
 
 class TableModel(Pipeline):
@@ -49,15 +47,10 @@ class TableModel(Pipeline):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy or R². The targets are read as in training, and rows without one are skipped."""
         classes = getattr(self.svm, "classes_", None)
-        task = targets.REGRESSION if classes is None else targets.CLASSIFICATION
-        column = y if isinstance(y, pd.Series) else pd.Series(np.asarray(y, object).ravel())
+        known, truth = labelled.read_targets(y, self.preparation, classes)
         predicted = super().predict(X)
-        if len(column) != len(predicted):
-            raise ValueError(f"X has {len(predicted)} rows, but y has {len(column)}.")
-        if classes is None and isinstance(self.preparation, Preparation):
-            column = self.preparation.quantities(column)
-        missing = getattr(self.preparation, "missing", cells.ONLY_EMPTY)
-        known, truth = targets.read_target(column, task, missing, classes)
+        if len(known) != len(predicted):
+            raise ValueError(f"X has {len(predicted)} rows, but y has {len(known)}.")
         targets.require_common_labels(truth, classes)
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         if classes is None:
