@@ -174,6 +174,8 @@ def test_a_sweep_is_kept_and_a_serial_number_is_not():
     rows = ROWS.assign(temp=np.arange(N) + 20, customer=np.cumsum(SIZES % 8 + 1))
     model = widemargin.train(rows, "y", folds=0)
     assert [column(model, it)["kind"] for it in ("temp", "customer")] == ["numbers", "left out"]
+    model = widemargin.train(rows.assign(y=np.sort(rows["y"])), "y", folds=0)
+    assert column(model, "temp")["kind"] == "left out"
 
 
 def test_an_empty_row_gets_a_prediction(command, trained):

@@ -29,6 +29,9 @@ class Decision(NamedTuple):
     reason: str = ""
 
 
+_SWEEP = Decision(NUMBERS, "evenly spaced, so use --drop if they only number the rows")
+
+
 @dataclass(frozen=True)
 class Layout:
     """The columns of the training table. Without a header they are "1", "2" and so on."""
@@ -117,12 +120,15 @@ def select_one(names: Sequence[str], wanted: str) -> str:
     return chosen[0]
 
 
-def decide(column: pd.Series, missing: cells.Missing) -> Decision:
+def decide(column: pd.Series, target: pd.Series, missing: cells.Missing) -> Decision:
     if column.dtype.kind in "mM":
         return Decision(LEFT_OUT, "dates")
     numbers = cells.read_numbers(column, missing)
     if holds_numbers(column, numbers, "--categorical"):
-        return _decide_on_numbers(str(column.name), numbers.values[~np.isnan(numbers.values)])
+        decision = _decide_on_numbers(str(column.name), numbers.values[~np.isnan(numbers.values)])
+        if decision is _SWEEP and _is_in_blocks(target.iloc[np.argsort(numbers.values)], missing):
+            return Decision(LEFT_OUT, "may number rows sorted by class; --numeric keeps them")
+        return decision
     levels = cells.read_levels(column, missing)
     n_filled = int((levels.positions_in([""]) < 0).sum())
     n_distinct = len(set(levels.keys) - {""})
@@ -140,6 +146,13 @@ def decide(column: pd.Series, missing: cells.Missing) -> Decision:
     if not np.isnan(numbers.values).all():
         remark = f"numbers mixed with words such as {column.iloc[numbers.is_word.argmax()]!r}"
     return Decision(CATEGORIES, remark)
+
+
+def _is_in_blocks(target: pd.Series, missing: cells.Missing) -> bool:
+    """Whether it has classes, and the rows of each are together."""
+    levels = cells.read_levels(target, missing)
+    codes = levels.codes[levels.positions_in([""]) < 0]
+    return int(np.count_nonzero(np.diff(codes))) < len(np.unique(codes)) <= len(codes) / 2
 
 
 def holds_numbers(column: pd.Series, numbers: Numbers, override: str) -> bool:
@@ -183,7 +196,7 @@ def _decide_on_distinct(name: str, values: Floats) -> Decision:
     low, high, gaps = values.min(), values.max(), np.diff(np.sort(values))
     counts_rows = gaps[0] == 1 and low in (0, 1, 100, 101)
     if (gaps == gaps[0]).all() and not counts_rows and high < 1000:
-        return Decision(NUMBERS, "evenly spaced, so use --drop if they only number the rows")
+        return _SWEEP
     if high - low < 1.2 * len(values):
         return Decision(LEFT_OUT, "identifiers")
     if abs(np.sign(np.diff(values)).sum()) == len(values) - 1:

@@ -82,7 +82,7 @@ def dense_table(
     notation = written.notation()
     plain = notation.rewrite(frame[[name for name in names if name not in as_written]])
     decisions = {
-        name: decisions.get(name) or columns.decide(plain[name], missing)
+        name: decisions.get(name) or columns.decide(plain[name], frame[target], missing)
         for name in names
         if name != target
     }
