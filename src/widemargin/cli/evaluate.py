@@ -12,7 +12,6 @@ from widemargin.formats.libsvm_data import shifted
 from widemargin.kernels.given import take_rows
 from widemargin.runtime.files import check_outputs
 from widemargin.tables import reading, scoring, targets
-from widemargin.tables.cells import TableError
 from widemargin.tables.predicting import Predictor
 
 
@@ -29,15 +28,16 @@ def run(settings: Namespace) -> None:
         known, y = targets.read_target(
             pd.concat(labels), saved.task, saved.missing, predictor.classes
         )
-        if not len(y):
-            raise TableError("no row has a target")
+        targets.require_common_labels(y, predictor.classes)
     baseline = saved.summary.get("baseline", scoring.trivial_prediction(y, saved.task))
     trial = scoring.Trial(y, np.concatenate(predictions)[known], baseline)
     if settings.report:
         from widemargin.views.report import report
 
         X = take_rows(_joined(kept), np.flatnonzero(known))
-        report(saved.model, X, y, settings.report, test=(X, y))
+        rule = printing.describe_rule(predictor.rule())
+        predicted = trial.predicted if rule else None
+        report(saved.model, X, y, settings.report, test=(X, y), predictions=predicted, rule=rule)
     summary = {
         "task": saved.task,
         "rows": len(y),

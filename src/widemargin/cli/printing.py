@@ -11,6 +11,12 @@ import numpy as np
 from widemargin.tables.columns import CATEGORIES, LEFT_OUT, NUMBERS
 
 _METRICS = {"balanced_accuracy": "balanced accuracy", "r2": "R²", "rmse": "RMSE", "mae": "MAE"}
+_REPEATS = {
+    "copies_kept_together": "Repeated rows: {:,}. Identical rows were held out together.",
+    "copies_left_out": "Copies of training rows: {:,}. They were left out of the scores.",
+    "also_in_training": "Rows identical to a training row: {:,}. The scores hold for new rows "
+    "that repeat old ones as often.",
+}
 _MOST_NAMES, _MARGIN = 30, 12
 
 
@@ -36,6 +42,12 @@ def describe_model(model: Any) -> dict[str, Any]:
     if hasattr(svm, "certificate_"):
         facts["status"] = svm.certificate_.status
     return {**summary, "svm": facts}
+
+
+def describe_rule(it: dict[str, Any]) -> str | None:
+    if "threshold" not in it:
+        return None
+    return f"{_text(it['positive'])} when its probability is at least {it['threshold']:g}"
 
 
 def show(summary: dict[str, Any], as_json: bool) -> None:
@@ -79,13 +91,14 @@ def _lines(it: dict[str, Any]) -> Iterator[str]:
             f"{it['rows']:,}"
             + (f", after dropping {dropped:,} without a target" if dropped else ""),
         )
+    if markers := it.get("missing_labels"):
+        yield _entry("", f"{_listed(markers)} counted as no target; --not-missing keeps a label")
     if "task_reason" in it:
         yield _entry("Target", f"{_text(it['target'])}: {it['task']} ({it['task_reason']})")
         if it["target_unit"]:
             yield _entry("", f"scaled by its deviation, {_text(it['target_unit'])}, and restored")
         yield from _column_lines(it)
-    if "threshold" in it:
-        rule = f"{_text(it['positive'])} when its probability is at least {it['threshold']:g}"
+    if rule := describe_rule(it):
         yield _entry("Predicted", rule)
     if it.get("class_weight"):
         yield _entry("Weights", f"{it['class_weight']}, by class")
@@ -130,6 +143,9 @@ def _svm_lines(svm: dict[str, Any], is_tuned: bool) -> Iterator[str]:
 
 def _score_lines(scores: dict[str, Any], baseline: Any, task: str) -> Iterator[str]:
     yield f"\nScores on {scores['rows']:,} rows, from {scores['method']}"
+    for key, text in _REPEATS.items():
+        if scores.get(key):
+            yield textwrap.fill(text.format(scores[key]), 100)
 
     def figure(value: float | None, name: str = "") -> str:
         if value is None:

@@ -3,8 +3,11 @@
 import warnings
 from typing import Any
 
+import numpy as np
+from sklearn.metrics import r2_score
 from sklearn.pipeline import Pipeline
 
+from widemargin.tables import labelled, targets
 from widemargin.tables.drift import Drift
 
 
@@ -40,3 +43,16 @@ class TableModel(Pipeline):
             for message in drift.warnings():
                 warnings.warn(message, stacklevel=2)
         return super().predict(X, **parameters)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy or R². The targets are read as in training, and rows without one are skipped."""
+        classes = getattr(self.svm, "classes_", None)
+        known, truth = labelled.read_targets(y, self.preparation, classes)
+        predicted = super().predict(X)
+        if len(known) != len(predicted):
+            raise ValueError(f"X has {len(predicted)} rows, but y has {len(known)}.")
+        targets.require_common_labels(truth, classes)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        if classes is None:
+            return float(r2_score(truth, predicted[known], sample_weight=weights))
+        return float(np.average(truth == predicted[known], weights=weights))
