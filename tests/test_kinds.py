@@ -166,3 +166,11 @@ def test_an_offset_that_nothing_opposes_is_still_within_tol():
 def test_parameters_copied_from_scikit_learn(kind):
     model = kind(**getattr(svm, kind.__name__)().get_params()).fit(*overlapping())
     assert not hasattr(model, "predict_proba")
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+def test_a_nu_tube_that_closes_gives_the_model_without_one(kernel):
+    X, y = wavy(20, d=300)
+    model = NuSVR(kernel=kernel, gamma=4, C=50, nu=0.2).fit(X, y)
+    assert_optimal(model, X, y)
+    assert_allclose(model.predict(X), y, atol=1e-3)

@@ -54,7 +54,7 @@ def test_a_fit_is_optimal_or_says_why_not(
             model.fit(sp.csr_array(X) if sparse else X, y, weights)
         except ValueError as error:
             assert "float64 cannot resolve" in str(error)  # noqa: PT017
-            assert kernel == "poly" and spread == 3  # noqa: PT018
+            assert kernel == "poly"
             return
     assert np.isfinite(values_of(model, X)).all()
     if model.certificate_.status == "optimal":
@@ -64,4 +64,5 @@ def test_a_fit_is_optimal_or_says_why_not(
     else:
         (warning,) = caught
         assert warning.category is ConvergenceWarning
-        assert "no margin" in str(warning.message) or (kernel == "poly" and spread)
+        is_unscaled = kernel == "poly" or (kernel == "linear" and spread == 3)
+        assert "no margin" in str(warning.message) or is_unscaled

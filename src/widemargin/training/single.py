@@ -6,7 +6,7 @@ import numpy as np
 
 from widemargin.arrays import Floats
 from widemargin.solvers.effort import Effort
-from widemargin.training.reductions import Reduction, Task
+from widemargin.training.reductions import NuRegression, Reduction, Regression, Task
 from widemargin.training.starts import Guess
 from widemargin.training.trainer import Fitted, Function, Trainer
 
@@ -24,7 +24,12 @@ def train_single(
     task = Task(rows, y[rows] - centre, weights[rows])
 
     def learn(_: int, guess: Guess | None, effort: Effort) -> Function:
-        return trainer.solve(reduction, task, guess, effort).function()
+        function = trainer.solve(reduction, task, guess, effort).function()
+        if isinstance(reduction, NuRegression) and not function.certificate.status.endswith(
+            "limit"
+        ):
+            return _without_tube(trainer, reduction, task, function, effort)
+        return function
 
     (function,) = trainer.learn_each(learn, [len(rows)], guesses or [None])
     model = trainer.model(
@@ -34,3 +39,19 @@ def train_single(
         [function._replace(intercept=function.intercept + centre)],
     )
     return Fitted(model, function.rows, [function.certificate])
+
+
+def _without_tube(
+    trainer: Trainer, reduction: NuRegression, task: Task, function: Function, effort: Effort
+) -> Function:
+    """Finish as ε-SVR with ε = 0, if the coefficients leave some of ν's total unused.
+
+    The tube then has no width, and a row's two variables hold the surplus against each other,
+    which costs their difference its digits.
+    """
+    total = reduction.C * reduction.nu * task.weights.sum()
+    if np.abs(function.coefficients).sum() >= total * (1 - 1e-9):
+        return function
+    guess = Guess(function.rows, function.coefficients, trainer.weights([function]))
+    flat = trainer.solve(Regression(reduction.C, 0.0), task, guess, effort).function()
+    return flat if np.abs(flat.coefficients).sum() <= total else function
