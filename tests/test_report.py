@@ -82,7 +82,9 @@ def test_held_out_scores_agree_with_scikit_learn(tmp_path):
     model, test = GridSearchCV(SVC(), grid, cv=2).fit(X[:200], y[:200]), (X[200:], y[200:])
     written = Page(report(model, X[:200], y[:200], tmp_path / "a.html", test=test))
     truth, predicted = test[1], model.predict(test[0])
-    precision, recall, _, counts = metrics.precision_recall_fscore_support(truth, predicted)
+    precision, recall, _, counts = metrics.precision_recall_fscore_support(
+        truth, predicted, average=None
+    )
     for i, confusions in enumerate(metrics.confusion_matrix(truth, predicted)):
         assert [str(i), str(counts[i]), f"{recall[i]:.1%}", f"{precision[i]:.1%}"] in written.rows
         assert [str(i), *(str(count or "·") for count in confusions)] in written.rows
