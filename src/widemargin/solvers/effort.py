@@ -156,11 +156,12 @@ class Watch:
 
     def __init__(self, gram: Gram, qp: QP, point: Iterate, effort: Effort) -> None:
         self._gram, self._qp, self._point, self._effort = gram, qp, point, effort
-        self._start = Iterate(point.beta.copy(), point.f.copy())
+        self.start = Iterate(point.beta.copy(), point.f.copy())
         self._best_gain, self._best_violation, self._idle = 0.0, math.inf, 0
         self.rounding = 0.0
 
-    def verdict(self, violation: float) -> Outcome | None:
+    def verdict(self, violation: float, gain: float | None = None) -> Outcome | None:
+        """The `gain` since the start must be given if the point's f is not up to date."""
         qp, point, effort = self._qp, self._point, self._effort
         if limit := effort.limit_reached():
             return limit
@@ -172,8 +173,7 @@ class Watch:
         if not violation > self.rounding / 8:
             return Outcome.IMPRECISE
 
-        mean_residual = qp.target - (point.f + self._start.f)[qp.row_of] / 2
-        gain = float(np.einsum("i,i", point.beta - self._start.beta, mean_residual))
+        gain = qp.gain(self.start, point) if gain is None else gain
         improved = gain > self._best_gain * (1 + 1e-13) or violation < 0.99 * self._best_violation
         self._best_gain = max(gain, self._best_gain)
         self._best_violation = min(violation, self._best_violation)

@@ -22,7 +22,7 @@ from widemargin.solvers.certificate import (
     magnitude,
     violation_unit,
 )
-from widemargin.solvers.decomposition import descend, solve_part
+from widemargin.solvers.decomposition import catch_up, descend, solve_part
 from widemargin.solvers.effort import Effort, Outcome
 from widemargin.solvers.qp import QP, Iterate
 from widemargin.solvers.solution import ScaleError, Solution
@@ -184,9 +184,9 @@ class _Run:
             if self._assess().bound <= self.goal:
                 return True
             aim = max(0.8 * self.goal, 0.001 * violation)
-            self.outcome, moved, changes = solve_part(
-                fine, coarse, qp, point, doubtful, aim, self.effort
-            )
+            self.outcome, move = solve_part(fine, qp, point, doubtful, aim, self.effort)
+            catch_up(coarse, qp, point, move, self.effort)
+            moved, changes = move.moved, move.changes
             self.errors += coarse.rounding(qp.rows, moved, changes)[0]
             self.errors[positions] = errors + fine.rounding(rows, moved, changes)[0]
             if self._assess().bound <= self.goal or self.outcome.is_limit:

@@ -52,6 +52,11 @@ class QP(NamedTuple):
     def is_unbounded(self) -> bool:
         return bool(self.upper.max() == np.inf or self.lower.min() == -np.inf)
 
+    def gain(self, start: "Iterate", point: "Iterate") -> float:
+        """How much lower the objective is at `point` than at `start`."""
+        mean_residual = self.target - (point.f + start.f)[self.row_of] / 2
+        return float(np.einsum("i,i", point.beta - start.beta, mean_residual))
+
     def by_row(self, beta: Floats) -> tuple[Indices, Floats]:
         """The data rows with a coefficient, and those coefficients."""
         if len(beta) != len(self.rows):
