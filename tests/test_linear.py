@@ -21,7 +21,7 @@ from benchmarks.objectives import primal
 from benchmarks.optimality import dense
 from tests.support import assert_optimal, data_for, each_kernel_estimator, overlapping, values_of
 from widemargin import SVC, SVCCV, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, l1_min_c
-from widemargin.solvers.linear import choice, hessians, loops
+from widemargin.solvers.linear import choice, hessians, loops, margins
 
 MODELS = {
     "squared hinge": LinearSVC(),
@@ -157,18 +157,22 @@ def documents(model, n=400, width=5000, classes=3):
 
 
 @each_l2_model
-@pytest.mark.parametrize("method", ["coordinates", "cholesky", "qr", "conjugate gradients"])
+@pytest.mark.parametrize(
+    "method", ["coordinates", "compiled steps", "cholesky", "qr", "conjugate gradients"]
+)
 def test_every_method_finds_the_same_optimum(model, method, monkeypatch):
     X, y = documents(model, width=100)
     expected = clone(model).set_params(tol=1e-8).fit(X, y)
     monkeypatch.setattr(choice, "_SHARE", 1e9 if method == "coordinates" else 0)
+    if method != "compiled steps":
+        monkeypatch.setattr(margins, "_LONGEST_SMALL_STEP", 0)
     if method == "coordinates":
         monkeypatch.setattr(choice, "_PATIENCE", 1000)
         monkeypatch.setattr(choice, "newton", None)
     elif method == "conjugate gradients":
         monkeypatch.setattr(hessians, "WIDEST_DIRECT", 0)
     elif method == "qr" and "crammer" not in repr(model):
-        monkeypatch.setattr(hessians, "cholesky", lambda _: None)
+        monkeypatch.setattr(hessians, "cholesky", lambda *_: None)
     assert_allclose(clone(model).fit(X, y).coef_, expected.coef_, atol=5e-3)
 
 
@@ -245,15 +249,15 @@ def test_an_iteration_limit_is_reported_with_true_bounds(model, max_iter):
 @each_model
 def test_ctrl_c_leaves_the_earlier_model(model, monkeypatch):
     model = clone(model).set_params(n_jobs=2).fit(*data_for(model))
-    coef, threads, calls, dot_rows = model.coef_, threading.active_count(), [], loops.dot_rows
+    coef, threads, calls, dot_lines = model.coef_, threading.active_count(), [], loops.dot_lines
 
     def interrupting(*arguments):
         calls.append(None)
         if len(calls) == 2:
             _thread.interrupt_main()
-        dot_rows(*arguments)
+        dot_lines(*arguments)
 
-    monkeypatch.setattr(loops, "dot_rows", interrupting)
+    monkeypatch.setattr(loops, "dot_lines", interrupting)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*data_for(model, n=50_000, d=20, classes=3))
     assert model.coef_ is coef

@@ -12,9 +12,9 @@ from widemargin.runtime.threads import Team
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.effort import Cache, Effort
 from widemargin.solvers.linear import choice, lasso
-from widemargin.solvers.linear.coordinates import Box
 from widemargin.solvers.linear.crammer_singer import CrammerSinger
 from widemargin.solvers.linear.design import Design, Features
+from widemargin.solvers.linear.losses import Box
 from widemargin.solvers.linear.margins import Margins
 from widemargin.solvers.linear.problem import Problem
 from widemargin.training.progress import Progress

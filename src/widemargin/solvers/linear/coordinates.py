@@ -18,24 +18,11 @@ from widemargin.runtime.jit import compiled_reduction, subroutine
 from widemargin.solvers.effort import Effort
 from widemargin.solvers.linear.design import Design
 from widemargin.solvers.linear.loops import Layout, add_row, prefetch_row, row_dot
+from widemargin.solvers.linear.losses import Box
 
 _WORK_PER_CALL = 2e7  # ns
 _OVERSTEP = 1.15  # Steps a little too long converge sooner.
 _PULL = 0.05  # of a typical row's squared length
-
-
-class Box(NamedTuple):
-    """The dual's terms for each variable."""
-
-    target: Floats
-    lower: Floats
-    upper: Floats
-    softness: Floats
-    tube: float = 0.0  # Residuals up to this size cost nothing.
-
-    def restrict(self, variables: Indices) -> "Box":
-        target, lower, upper, softness = (each[variables] for each in self[:4])
-        return Box(target, lower, upper, softness, self.tube)
 
 
 class Schedule(NamedTuple):

@@ -77,12 +77,10 @@ class CrammerSinger(Problem):
                 weights = rates[both] * (1 - shares[both] if a == b else shares[both])
                 blocks[a, :, b] = lines.restrict(both).gram(weights) * (1 if a == b else -1)
         hessian = blocks.reshape(len(rhs), len(rhs))
-        diagonal = np.einsum("ii->i", hessian)
-        diagonal += 1
         for attempt in range(15):  # Failing that, the least damping that rounding leaves intact.
-            if (factor := hessians.cholesky(hessian)) is not None:
+            damping = (attempt > 0) * 10.0 ** (attempt - 14) * hessian.diagonal()
+            if (factor := hessians.cholesky(hessian, 1 + damping)) is not None:
                 return hessians.solve_factored(factor, rhs), attempt == 0
-            diagonal *= 1 + 10.0 ** (attempt - 13)
         return np.zeros(len(rhs)), False
 
     def newton_cost(self) -> float:

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from widemargin.runtime.threads import Team
 from widemargin.solvers.linear import loops
 from widemargin.solvers.solution import ScaleError
 
-_VALUES_PER_PART = 1 << 19  # worth a thread
+_WORTH_A_PART = 500e3  # ns
 _BLOCK_CELLS = 1 << 19
 _FLOPS_PER_NS = 25.0  # of BLAS on one core, against about one for a sparse loop
 
@@ -47,7 +47,7 @@ class Features:
     @property
     def outer_cost(self) -> float:
         """Rough ns to add one row's outer product to a matrix."""
-        return self.mean_length**2 / (_FLOPS_PER_NS if self.is_dense else 1.0)
+        return 3 * self.pass_cost + self.mean_length**2 / (_FLOPS_PER_NS if self.is_dense else 2)
 
     @functools.cached_property
     def transposed(self) -> Any:
@@ -82,38 +82,42 @@ class Design:
         """Each line's squared length."""
         return self.features.norms[self.rows] + self.bias**2
 
-    def _parts(self, cost_per_line: float, most: int) -> list[slice]:
-        count = max(1, min(most, int(len(self.rows) * cost_per_line / _VALUES_PER_PART)))
+    def lines(self, part: slice = slice(0, None)) -> loops.Lines:
+        """A run of the lines, for compiled code."""
+        features, split = self.features, int(self.group_starts[1]) - part.start
+        return loops.Lines(features.layout, self.rows[part], features.width, self.bias, split)
+
+    def _parts(self, cost: float, most: int) -> list[slice]:
+        count = max(1, min(most, int(cost / _WORTH_A_PART)))
         ends = [len(self.rows) * part // count for part in range(count + 1)]
         return [slice(*pair) for pair in itertools.pairwise(ends)]
 
+    def _sum(self, add: Callable[[slice, Floats], None], parts: list[slice], *shape: int) -> Floats:
+        """The sum of what `add(part, out)` adds to zeros."""
+        sums = np.zeros((len(parts), *shape))
+        self.team.run(lambda i: add(parts[i], sums[i]), range(len(parts)))
+        return sums.sum(axis=0) if len(parts) > 1 else sums[0]
+
     def times(self, z: Floats) -> Floats:
         """The product with a vector of weights and intercepts."""
-        out, X = np.zeros(len(self.rows)), self.features.layout
-        if not z.any():
-            return out
-        self.team.run(
-            lambda part: loops.dot_rows(X, self.rows[part], z, out[part]),
-            self._parts(self.features.pass_cost, 64),
-        )
-        for group, intercept in zip(self.groups, z[self.features.width :].tolist(), strict=True):
-            out[group] += self.bias * intercept
+        out = np.zeros(len(self.rows))
+        if z.any():
+            parts = self._parts(len(out) * self.features.pass_cost, 64)
+            self.team.run(lambda part: loops.dot_lines(self.lines(part), z, out[part]), parts)
         return out
 
     def combine(self, weights: Floats, power: int = 0) -> Floats:
         """The weighted sum of the lines, or with a `power` of 1 or 2, of |line| ** power."""
-        X, share = self.features.layout, np.count_nonzero(weights != 0) / max(1, len(weights))
-        most = min(16, int(share * len(weights) * self.features.mean_length / (8 * self.width)))
-        parts = self._parts(share * self.features.pass_cost, most)
-        sums = np.zeros((len(parts), self.width))
-        self.team.run(
-            lambda i: loops.add_rows(X, self.rows[parts[i]], weights[parts[i]], power, sums[i]),
-            range(len(parts)),
-        )
-        total = sums.sum(axis=0) if len(parts) > 1 else sums[0]
-        bias = self.bias ** max(power, 1)
-        total[self.features.width :] = [bias * weights[group].sum() for group in self.groups]
-        return total
+
+        def add(part: slice, out: Floats) -> None:
+            if power:
+                loops.add_powers(self.lines(part), weights[part], power, out)
+            else:
+                loops.add_lines(self.lines(part), weights[part], out)
+
+        used, features = np.count_nonzero(weights != 0), self.features
+        most = min(16, int(used * features.mean_length / (8 * self.width)))
+        return self._sum(add, self._parts(used * features.pass_cost, most), self.width)
 
     def columns(self, chosen: Indices, scales: Floats) -> Any:
         """Some columns as sparse rows, with each line scaled. No two lines may share a row."""
@@ -126,50 +130,33 @@ class Design:
         columns.eliminate_zeros()
         return columns
 
-    def blocks(self, scales: Floats, part: slice | None = None) -> Iterator[Floats]:
+    def blocks(self, scales: Floats) -> Iterator[Floats]:
         """The lines times their scales, as dense blocks that share one buffer."""
-        first, last, _ = (part or slice(None)).indices(len(self.rows))
         length = max(min(2 * self.width, 512), _BLOCK_CELLS // self.width)
-        buffer = np.empty((min(length, last - first), self.width))
-        for start in range(first, last, length):
+        buffer = np.empty((min(length, len(scales)), self.width))
+        for start in range(0, len(scales), length):
             self.team.check()
-            stop = min(start + length, last)
-            block = buffer[: stop - start]
-            loops.spread_rows(
-                self.features.layout, self.rows[start:stop], scales[start:stop], block
-            )
-            for column, group in enumerate(self.groups, self.features.width):
-                low, high = max(group.start, start), max(min(group.stop, stop), start)
-                block[low - start : high - start, column] = self.bias * scales[low:high]
-            yield block
+            part = slice(start, start + length)
+            loops.spread_lines(self.lines(part), scales[part], buffer)
+            yield buffer[: len(scales[part])]
+
+    def new_block(self) -> Floats:
+        """Room for `loops.add_outer_products`."""
+        return np.empty((256 if self.features.is_dense else 1, self.width))
 
     def gram(self, weights: Floats) -> Floats:
-        """Σ weight · line lineᵀ. No weight is negative."""
-        features, memory = self.features, max(1, (1 << 23) // self.width**2)
-        parts = self._parts(features.outer_cost / 4, min(8, memory, 1 + len(weights) // self.width))
-        sums = np.zeros((len(parts), self.width, self.width))
+        """Σ weight · line lineᵀ."""
+        cost, used = self.features.outer_cost, np.count_nonzero(weights != 0)
+        most = min(8, (1 << 23) // self.width**2, 1 + used // self.width)
+        step = math.ceil(1e8 / cost)  # for Ctrl-C's sake
 
-        def add_part(i: int) -> None:
-            if features.is_dense:
-                for block in self.blocks(np.sqrt(weights), parts[i]):
-                    sums[i] += block.T @ block
-                return
-            step = math.ceil(3e7 / (1 + features.outer_cost))  # for Ctrl-C's sake
-            for start in range(parts[i].start, parts[i].stop, step):
+        def add(part: slice, out: Floats) -> None:
+            block = self.new_block()
+            for start in range(part.start, part.stop, step):
                 self.team.check()
-                some = slice(start, min(start + step, parts[i].stop))
-                starts, columns, values = features.layout
-                assert columns is not None
-                loops.add_outer_products(
-                    starts, columns, values, self.rows[some], weights[some], sums[i]
-                )
+                some = slice(start, min(start + step, part.stop))
+                loops.add_outer_products(self.lines(some), weights[some], block, out)
 
-        self.team.run(add_part, range(len(parts)))
-        total = sums.sum(axis=0) if len(parts) > 1 else sums[0]
-        if not features.is_dense:
-            for line, group in enumerate(self.groups, features.width):
-                own = np.zeros(len(weights))
-                own[group] = weights[group]
-                total[line] = self.bias * self.combine(own)
-            loops.mirror_lower_triangle(total)
+        total = self._sum(add, self._parts(used * cost / 2, most), self.width, self.width)
+        loops.mirror_lower_triangle(total)
         return total

@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import cho_solve
 
 from widemargin.arrays import Floats
+from widemargin.runtime import lapack
+from widemargin.runtime.jit import compiled
 from widemargin.runtime.threads import Team
 from widemargin.solvers.linear.design import Design, Features
 
@@ -19,20 +20,39 @@ def newton_cost(features: Features, n_rows: int, width: int, n_steps: int) -> fl
     if width > WIDEST_DIRECT:
         return math.inf
     one_pass = 2 * n_rows * features.pass_cost
-    return (n_rows * features.outer_cost + n_steps * (width**3 / 60 + one_pass + 1e5)) / one_pass
+    one_step = width**3 / 60 + one_pass
+    return (n_rows * features.outer_cost + n_steps * one_step) / (one_pass + 2e4)
 
 
-def cholesky(hessian: Floats) -> Floats | None:
-    """The lower factor, or None if rounding has swallowed some direction's curvature."""
-    try:
-        factor = np.linalg.cholesky(hessian).astype(float, copy=False)
-    except np.linalg.LinAlgError:
-        return None
-    return factor if (factor.diagonal() ** 2 > 1e-13 * hessian.diagonal()).all() else None
+@compiled
+def factorise(matrix: Floats, scale: float, diagonal: Floats, out: Floats) -> bool:
+    """The Cholesky factor of scale · matrix + diag(diagonal), from lower triangle to lower.
+
+    It fails if rounding has swallowed some direction's curvature.
+    """
+    for i in range(len(matrix)):
+        for j in range(i + 1):
+            out[i, j] = scale * matrix[i, j]
+        out[i, i] += diagonal[i]
+    is_sound = lapack.cholesky(out, len(out))
+    for i in range(len(matrix)):
+        is_sound &= out[i, i] * out[i, i] > 1e-13 * (scale * matrix[i, i] + diagonal[i])
+    return is_sound
+
+
+@compiled
+def substitute(factor: Floats, rhs: Floats) -> None:
+    lapack.solve_factored(factor, rhs)
+
+
+def cholesky(matrix: Floats, diagonal: Floats) -> Floats | None:
+    factor = np.empty(matrix.shape)
+    return factor if factorise(matrix, 1.0, diagonal, factor) else None
 
 
 def solve_factored(factor: Floats, rhs: Floats) -> Floats:
-    return cho_solve((factor.T, False), rhs, check_finite=False)
+    substitute(factor, solution := rhs.copy())
+    return solution
 
 
 def iterate(
@@ -70,8 +90,8 @@ class Hessian:
 
     def solve(self, curvature: Floats, penalty: Floats, rhs: Floats) -> tuple[Floats, bool]:
         """The solution, and whether it is exact."""
-        curved = (curvature > 0).nonzero()[0]
         if self._design.width > WIDEST_DIRECT:
+            curved = (curvature > 0).nonzero()[0]
             lines, weights = self._design.restrict(curved), curvature[curved]
             return iterate(
                 lambda x: penalty * x + lines.combine(weights * lines.times(x)),
@@ -81,31 +101,23 @@ class Hessian:
                 lines.team,
             ), False
         if self._factor is None or not np.array_equal(curvature, self._curvature):
-            hessian = self.summed(curvature).copy()
-            np.einsum("ii->i", hessian)[:] += penalty
-            self._factor = cholesky(hessian)
+            self._factor = cholesky(self.summed(curvature), penalty)
         if self._factor is None:  # QR squares nothing, so it keeps twice the digits.
-            upper = np.diag(np.sqrt(penalty))
+            upper, curved = np.diag(np.sqrt(penalty)), (curvature > 0).nonzero()[0]
             for block in self._design.restrict(curved).blocks(np.sqrt(curvature[curved])):
                 upper = np.asarray(np.linalg.qr(np.vstack([block, upper]), mode="r"))
-            self._factor = upper.T
+            self._factor = upper.T.copy()
         return solve_factored(self._factor, rhs), True
 
     def summed(self, curvature: Floats) -> Floats:
         """Σ curvature · line lineᵀ, from the lines that changed if those are fewer."""
         change, self._curvature = curvature - self._curvature, curvature
-        if self._sum is not None and np.count_nonzero(change != 0) < np.count_nonzero(
-            curvature > 0
-        ):
-            self._sum += self._gram(change)
+        changed, curved = np.count_nonzero(change != 0), np.count_nonzero(curvature > 0)
+        if self._sum is not None and changed < curved:
+            self._sum += self._design.gram(change)
             np.maximum(self._peak, self._sum.diagonal(), out=self._peak)
-            self._sum -= self._gram(-change)
             if (1e-6 * self._peak <= self._sum.diagonal() + 1).all():  # Little has cancelled.
                 return self._sum
-        self._sum = self._gram(curvature)
+        self._sum = self._design.gram(curvature)
         self._peak = self._sum.diagonal().copy()
         return self._sum
-
-    def _gram(self, weights: Floats) -> Floats:
-        positive = (weights > 0).nonzero()[0]
-        return self._design.restrict(positive).gram(weights[positive])

@@ -147,7 +147,7 @@ def _fit_narrow(
         for _ in range(10):
             effort.team.check()
             used = weights.nonzero()[0]
-            factor = cholesky(hessian[np.ix_(used, used)] + np.diag(1e-11 * diagonal[used]))
+            factor = cholesky(hessian[np.ix_(used, used)], 1e-11 * diagonal[used])
             if factor is None or not len(used):
                 break
             pull = slopes[used] + hessian[used] @ (weights - start) + np.sign(weights[used])

@@ -1,5 +1,6 @@
 """The compiled loops over rows of features, each written once for dense and sparse rows."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import scipy.sparse as sp
 
 from widemargin.arrays import Floats, Indices, Matrix, Values
 from widemargin.kernels.points import read_only
-from widemargin.runtime import simd
+from widemargin.runtime import lapack, simd
 from widemargin.runtime.jit import compiled, compiled_reduction, subroutine
 
 
@@ -17,6 +18,16 @@ class Layout(NamedTuple):
     starts: Indices
     columns: Values | None
     values: Values
+
+
+class Lines(NamedTuple):
+    """Line v is row `rows[v]` of X, then `bias` in column `width`, or from `split` on, the next."""
+
+    X: Layout
+    rows: Indices
+    width: int
+    bias: float
+    split: int
 
 
 def layout_of(X: Matrix) -> Layout:
@@ -90,43 +101,80 @@ def add_row(X: Layout, row: int, weight: float, w: Floats) -> None:
 
 
 @compiled_reduction
-def dot_rows(X: Layout, rows: Indices, w: Floats, out: Floats) -> None:
-    """out = X[rows] @ w."""
-    for i in range(len(rows)):
-        out[i] = row_dot(X, rows[i], w)
+def dot_lines(lines: Lines, z: Floats, out: Floats) -> None:
+    """out = lines @ z."""
+    X, rows, width, bias, split = lines
+    for v in range(len(rows)):
+        out[v] = row_dot(X, rows[v], z) + bias * simd.element(z, width + (v >= split))
 
 
 @compiled_reduction
-def add_rows(X: Layout, rows: Indices, weights: Floats, power: int, out: Floats) -> None:
-    """out += weights @ X[rows], or with a `power` of 1 or 2, weights @ |X[rows]| ** power."""
-    for i in range(len(rows)):
-        if weights[i] != 0 and power == 0:
-            add_row(X, rows[i], weights[i], out)
-        elif weights[i] != 0:
-            start, stop = X.starts[rows[i]], X.starts[rows[i] + 1]
-            _add_power(X.values, X.columns, start, stop, weights[i], power, out)
+def add_lines(lines: Lines, weights: Floats, out: Floats) -> None:
+    """out += weights @ lines."""
+    X, rows, width, bias, split = lines
+    for v in range(len(rows)):
+        if weights[v] != 0:
+            add_row(X, rows[v], weights[v], out)
+            out[width + (v >= split)] += bias * weights[v]
 
 
 @compiled_reduction
-def spread_rows(X: Layout, rows: Indices, weights: Floats, out: Floats) -> None:
-    """out[i] = weights[i] * X[rows[i]], followed by zeros."""
-    for i in range(len(rows)):
-        line = out[i]
-        for column in range(len(line)):
-            line[column] = 0.0
-        add_row(X, rows[i], weights[i], line)
+def add_powers(lines: Lines, weights: Floats, power: int, out: Floats) -> None:
+    """out += weights @ |lines| ** power, for a power of 1 or 2."""
+    X, rows, width, bias, split = lines
+    for v in range(len(rows)):
+        if weights[v] != 0:
+            start, stop = X.starts[rows[v]], X.starts[rows[v] + 1]
+            _add_power(X.values, X.columns, start, stop, weights[v], power, out)
+            out[width + (v >= split)] += (bias * bias if power == 2 else bias) * weights[v]
 
 
-@compiled
-def add_outer_products(
-    starts: Indices, columns: Values, values: Values, rows: Indices, weights: Floats, out: Floats
+@subroutine
+def _spread(lines: Lines, v: int, scale: float, out: Floats) -> None:
+    for column in range(len(out)):
+        out[column] = 0.0
+    add_row(lines.X, lines.rows[v], scale, out)
+    out[lines.width + (v >= lines.split)] = scale * lines.bias
+
+
+@compiled_reduction
+def spread_lines(lines: Lines, scales: Floats, out: Floats) -> None:
+    """out[v] = scales[v] * lines[v]."""
+    for v in range(len(scales)):
+        _spread(lines, v, scales[v], out[v])
+
+
+@subroutine
+def _add_outer_products(
+    lines: Lines, columns: Values | None, weights: Floats, block: Floats, out: Floats
 ) -> None:
-    """The lower triangle of out += Σ weight · x xᵀ, for sparse rows with sorted columns."""
-    for i in range(len(rows)):
-        start, stop = starts[rows[i]], starts[rows[i] + 1]
-        for entry in range(start, stop):
-            weight = weights[i] * simd.element(values, entry)
-            _add(values, columns, start, entry + 1, weight, out[simd.element(columns, entry)])
+    X, rows, width, bias, split = lines
+    if columns is None:
+        for sign in (1.0, -1.0):
+            count = 0
+            for v in range(len(rows)):
+                if sign * weights[v] > 0:
+                    _spread(lines, v, math.sqrt(sign * weights[v]), block[count])
+                    count += 1
+                if count == len(block) or (count and v == len(rows) - 1):
+                    lapack.add_gram(block, count, sign, out)
+                    count = 0
+    if columns is not None:
+        for v in range(len(rows)):
+            if weights[v] != 0:
+                start, stop, last = X.starts[rows[v]], X.starts[rows[v] + 1], width + (v >= split)
+                for entry in range(start, stop):
+                    weight = weights[v] * simd.element(X.values, entry)
+                    line = out[simd.element(columns, entry)]
+                    _add(X.values, columns, start, entry + 1, weight, line)
+                add_row(X, rows[v], weights[v] * bias, out[last])
+                out[last, last] += weights[v] * bias * bias
+
+
+@compiled_reduction
+def add_outer_products(lines: Lines, weights: Floats, block: Floats, out: Floats) -> None:
+    """The lower triangle of out += Σ weight · line lineᵀ. Dense lines pass through `block`."""
+    _add_outer_products(lines, lines.X.columns, weights, block, out)
 
 
 @compiled

@@ -12,9 +12,9 @@ import numpy as np
 
 from widemargin.arrays import Floats, Indices
 from widemargin.solvers.effort import Effort, Outcome
-from widemargin.solvers.linear.problem import Point, Problem, Verdict
+from widemargin.solvers.linear import line_search
+from widemargin.solvers.linear.problem import NARROWING, Point, Problem, Rounding, Verdict
 
-_NARROWING = 0.2  # of the band, in each round
 _MOST_STEPS = 200  # in one minimisation
 _PATIENCE = 4  # rounds without a better point
 
@@ -24,19 +24,21 @@ def minimise(
 ) -> tuple[Outcome, Verdict]:
     """Improve on a point until its shortfall is within `tol`. `unit` is a typical residual."""
     z, beta = verdict.point.z.copy(), verdict.point.beta
-    band = min(unit, max(verdict.state.violation, 1e-3 * unit)) * (not problem.is_smooth)
+    band = float(min(unit, max(verdict.state.violation, 1e-3 * unit))) * (not problem.is_smooth)
     if not (z.any() or problem.target.any()):  # Everything is zero, the violation included.
         band = unit
     best, idle = None, 0
     while True:
         residual = problem.target - problem.times(z)
-        anchor, beta = beta, problem.respond(residual, beta, band)
+        anchor, beta = beta.copy(), problem.respond(residual, beta, band)
         gradient = problem.penalty * z + problem.sums - problem.combine(beta)
         rounded = _Rounded(problem, anchor, band, residual, beta, gradient)
         if best is not None and band:
             z += rounded.predict()
-        z += rounded.minimise(0.05 if band > 0.01 * unit else 1e-12, effort)
-        residual, beta = rounded.residual, rounded.beta
+        accuracy = 0.05 if band > 0.01 * unit else 1e-12
+        if best is not None or not rounded.hurry(z, accuracy, effort.tol * min(1.0, unit), effort):
+            z += rounded.minimise(accuracy, effort)
+        residual, beta, band = rounded.residual, rounded.beta, rounded.band
         verdict = problem.judge(Point(z.copy(), beta), effort.tol)
         if effort.report:
             effort.report(verdict.shortfall)
@@ -50,7 +52,7 @@ def minimise(
             return Outcome.STALLED, best
         if not problem.target.any():  # Then the residuals have no size but their own.
             unit = max(min(unit, np.abs(residual).mean()), 1e-4 * verdict.unit)
-        band = max(band * _NARROWING, min(band, 1e-12 * unit))
+        band = max(band * NARROWING, min(band, 1e-12 * unit))
 
 
 @dataclass
@@ -80,7 +82,15 @@ class _Rounded:
             return np.zeros(len(direction))
         return direction * self._advance(direction, self.problem.times(direction), gain)[0]
 
-    def minimise(self, accuracy: float, effort: Effort, *, counted: bool = True) -> Floats:
+    def hurry(self, z: Floats, accuracy: float, tol: float, effort: Effort) -> bool:
+        """Take what steps can be taken in compiled code, adding them to z. Say if that is all."""
+        at = Rounding(self.anchor, self.band, self.residual, self.beta, self.gradient)
+        most = effort.last_step(fewest=1) - effort.steps
+        self.band, steps, is_done = self.problem.hurry(at, z, accuracy, tol, most)
+        effort.steps += steps
+        return is_done
+
+    def minimise(self, accuracy: float, effort: Effort) -> Floats:
         """Move until a step gains `accuracy` times what the first did; return the change in z."""
         problem, total, first_gain = self.problem, np.zeros(len(self.gradient)), 0.0
         included = np.zeros(len(self.beta), bool)
@@ -91,14 +101,11 @@ class _Rounded:
             # Variables far from a kink will keep their β, so most steps can do without them.
             if part := problem.near_kinks(self.residual, self.anchor, self.band, included):
                 included[part[1]] = True
-                direction, is_exact = (
-                    self._restrict(*part).minimise(accuracy, effort, counted=False),
-                    True,
-                )
+                direction, is_exact = self._solve_part(*part, accuracy, effort), True
             else:
                 included[:] = False
                 direction, is_exact = problem.newton_direction(self.beta, self.band, -self.gradient)
-            effort.steps += counted
+            effort.steps += 1
             if not (gain := -float(self.gradient @ direction)) > 0:
                 break
             change, places = problem.times(direction), problem.places(self.beta)
@@ -115,38 +122,34 @@ class _Rounded:
                 break
         return total
 
-    def _restrict(self, part: Problem, variables: Indices) -> "_Rounded":
-        anchor, residual, beta = (
-            each[variables] for each in (self.anchor, self.residual, self.beta)
-        )
-        return _Rounded(part, anchor, self.band, residual, beta, self.gradient)
+    def _solve_part(
+        self, part: Problem, variables: Indices, accuracy: float, effort: Effort
+    ) -> Floats:
+        """The change in z that is best for the part. Its steps are not counted."""
+        anchor, residual, beta = (it[variables] for it in (self.anchor, self.residual, self.beta))
+        rounded = _Rounded(part, anchor, self.band, residual, beta, self.gradient.copy())
+        z, effort = np.zeros(len(self.gradient)), effort.afresh()
+        if not rounded.hurry(z, accuracy, math.inf, effort):
+            z += rounded.minimise(accuracy, effort)
+        return z
 
     def _advance(self, direction: Floats, change: Floats, gain: float) -> tuple[float, Floats]:
         """Go to where the slope is nearly zero. Return how far, and the β of a whole step."""
         problem, stiffness = self.problem, (self.problem.penalty * direction) @ direction
-        low, low_slope, high, high_slope, length = 0.0, -gain, math.inf, math.inf, 1.0
-        for trial in range(100):
+        length, reach, bracket = 1.0, 0.0, (0.0, -gain, math.inf, math.inf)
+        for trial in range(line_search.MOST_TRIALS):
             residual = self.residual - length * change
             beta = problem.respond(residual, self.anchor, self.band)
             if trial == 0:
                 furthest = beta
             moves = beta - self.beta
             slope = float(length * stiffness - gain - moves @ change)
-            if abs(slope) <= 0.1 * gain:
+            if abs(slope) <= line_search.FLAT * gain:
                 break
-            if slope < 0:
-                low, low_slope = length, slope
-            else:
-                high, high_slope = length, slope
-            if high == math.inf:
-                length *= min(10, gain / max(gain + slope, 1e-300))
-            elif trial % 2 == 0:
-                length = low + (high - low) * (low_slope / (low_slope - high_slope))
-            else:  # Lengths can differ by many orders of magnitude.
-                shortest = low or min(high / 100, 1e-3 * (self.band or 1) / np.abs(change).max())
-                length = math.sqrt(shortest) * math.sqrt(high)
+            reach = reach or (self.band or 1) / np.abs(change).max()
+            length, bracket = line_search.next_length(trial, length, slope, gain, reach, bracket)
         else:
-            return 0.0, furthest  # Rounding hides the slope.
+            return 0.0, furthest
         self.residual, self.beta = residual, beta
         self.gradient = (
             self.gradient + length * problem.penalty * direction - problem.combine(moves)

@@ -17,10 +17,22 @@ from widemargin.arrays import Floats, Indices, Values
 from widemargin.solvers.certificate import Assessment
 from widemargin.solvers.effort import Effort
 
+NARROWING = 0.2  # of the band, in each round of Newton's method
+
 
 class Point(NamedTuple):
     z: Floats
     beta: Floats
+
+
+class Rounding(NamedTuple):
+    """A point of the primal whose kinks are rounded off; see `Problem.respond`."""
+
+    anchor: Floats
+    band: float
+    residual: Floats
+    beta: Floats
+    gradient: Floats
 
 
 class Verdict(NamedTuple):
@@ -83,6 +95,12 @@ class Problem(ABC):
     ) -> "tuple[Problem, Indices] | None":
         """A much smaller problem, and its variables: `included`, and those likely to move."""
         return None
+
+    def hurry(
+        self, at: Rounding, z: Floats, accuracy: float, tol: float, most_steps: int
+    ) -> tuple[float, int, bool]:
+        """If the problem is small enough, do what `small.minimise` says."""
+        return at.band, 0, False
 
     @abstractmethod
     def newton_cost(self) -> float:
