@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +49,13 @@ class KernelModel:
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def with_kernel(self, kernel: Kernel) -> "KernelModel":
+        """This model with its kernel computed elsewhere. The last one is kept, ready for use."""
+        twin = vars(self).get("_twin")
+        if twin is None or twin.kernel != kernel:
+            twin = vars(self)["_twin"] = replace(self, kernel=kernel)
+        return twin
 
     def entries(self) -> tuple[Indices, Indices, Floats]:
         """The vector, the function and the value of each non-zero coefficient."""

@@ -97,6 +97,7 @@ def _pack(model: Any, *, with_best: bool = True) -> dict[str, Any]:
 def _parameters(estimator: Any) -> dict[str, Any]:
     """Those that are data. The others steer only `fit` and `score`, and go back to None."""
     parameters = estimator.get_params(deep=False)
+    parameters.pop("device", None)  # A file opens on any machine.
     if callable(parameters.get("scoring")):
         warnings.warn("The scoring function is not saved; `score` will use its default.", None, 4)
         parameters["scoring"] = None

@@ -97,6 +97,7 @@ def _train(parser: argparse.ArgumentParser) -> None:
     )
     add("--max-time", type=_between(0, math.inf), metavar="SECONDS", help="for each fit or search")
     add("--jobs", dest="n_jobs", type=int, metavar="N", help="threads (default: all cores)")
+    add("--device", metavar="NAME", help="cpu, or cuda or cuda:N for a GPU (default: cpu)")
 
     add = parser.add_argument_group("scores").add_argument
     add(

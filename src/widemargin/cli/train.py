@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from widemargin import storage
 from widemargin.cli import inputs, printing
+from widemargin.estimators import devices
 from widemargin.formats import libsvm_data
 from widemargin.formats.text import FormatError
 from widemargin.runtime.files import check_outputs
@@ -17,7 +18,7 @@ _JOB_OPTIONS = (
     *("task", "features", "drop", "numeric", "categorical", "scale", "class_weight"),
     *("probability", "tune", "folds", "group", "seed", "not_missing"),
 )
-_SVM_OPTIONS = "kernel", "C", "gamma", "degree", "coef0", "epsilon", "max_time", "n_jobs"
+_SVM_OPTIONS = "kernel", "C", "gamma", "degree", "coef0", "epsilon", "max_time", "n_jobs", "device"
 
 
 class _Data(NamedTuple):
@@ -32,6 +33,7 @@ def run(settings: Namespace) -> None:
     if settings.test_sheet:
         settings.test = settings.test or settings.data
     check_outputs([settings.output, settings.report], [settings.data, settings.test])
+    devices.check(settings.device or "cpu", settings.kernel)
     given, dialect = vars(settings), inputs.dialect_of(settings)
     options = {name: given[name] for name in _JOB_OPTIONS}
     options |= {name: given[name] for name in _SVM_OPTIONS if given[name] is not None}

@@ -6,6 +6,7 @@ import time
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -18,7 +19,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.arrays import Floats, Matrix
-from widemargin.estimators import diagnosis, validation
+from widemargin.estimators import devices, diagnosis, validation
 from widemargin.estimators.parameters import N_JOBS, POSITIVE
 from widemargin.kernels.formulas import FORMULAS, FormulaKernel
 from widemargin.kernels.given import CallableKernel, PrecomputedKernel, count_rows
@@ -50,6 +51,7 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
         "max_time": [None, Interval(Real, 0, None, closed="both")],
         "warm_start": ["boolean"],
         "n_jobs": N_JOBS,
+        "device": [str],
     }
 
     kernel: str | Callable[[Any, Any], Any]
@@ -63,6 +65,16 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
     max_time: float | None
     warm_start: bool
     n_jobs: int | None
+    device: str = "cpu"  # for pickles that have none
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():
+            try:
+                devices.check(self.device, self.kernel)
+            except ValueError as error:
+                warnings.warn(f"{error} This model now has device='cpu'.", stacklevel=2)
+                self.device = "cpu"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -108,6 +120,8 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         started = time.perf_counter()
         self._validate_params()
+        devices.check(self.device, self.kernel)
+        X, y, sample_weight = devices.on_host(self.device, X, y, sample_weight)
         with validation.all_or_nothing(self):
             X, y = self._validate_training_data(X, y)
             weights = validation.check_weights(sample_weight, count_rows(X))
@@ -118,7 +132,7 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
                 with progress, Team(self.n_jobs) as team:
                     trainer = Trainer(
                         X,
-                        kernel,
+                        devices.placed(kernel, self.device),
                         float(self.tol),
                         sys.maxsize if self.max_iter < 0 else min(int(self.max_iter), sys.maxsize),
                         started + (math.inf if self.max_time is None else self.max_time),
@@ -132,7 +146,7 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
             except ScaleError as error:
                 advice = self._scale_advice(X) or " Lower gamma, degree, coef0 or C."
                 raise ValueError(f"{error}{advice}") from None
-            self._publish(X, fitted)
+            self._publish(X, fitted._replace(model=replace(fitted.model, kernel=kernel)))
         if self.certificate_.status != "optimal":
             warnings.warn(self._shortfall(X), ConvergenceWarning, stacklevel=3)
         return self
@@ -236,9 +250,14 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
     ) -> Any:
         """Join `convert` of each batch of the model's values, which come as (functions, rows)."""
         self._require_fit()
+        model = self._model
+        if self.device != "cpu":
+            devices.check(self.device, self.kernel)
+            model = model.with_kernel(devices.placed(model.kernel, self.device))
+            (X,) = devices.on_host(self.device, X)
         X = self._validate_new_data(X)
         with Team(self.n_jobs) as team:
-            batches = self._model.decisions(X, team, signs_only=signs_only)
+            batches = model.decisions(X, team, signs_only=signs_only)
             return np.concatenate([convert(batch) for batch in batches])
 
 

@@ -199,6 +199,7 @@ class SVC(KernelClassifier):
         max_time: float | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         keep_parameters(self, locals())
 
@@ -249,6 +250,7 @@ class NuSVC(KernelClassifier):
         max_time: float | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         keep_parameters(self, locals())
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.arrays import Floats, Indices, Matrix
+from widemargin.estimators import devices
 from widemargin.estimators.base import KernelEstimator
 from widemargin.estimators.scoring import Score, Scorer
 from widemargin.runtime.threads import Team
@@ -84,6 +85,7 @@ class Grid:
         model = copy.copy(self.template)
         model.gamma = 1.0 if gamma is None else gamma
         kernel, limits = model._make_kernel(self.X, weights), (sys.maxsize, self.deadline)
+        kernel = devices.placed(kernel, model.device)
         return Trainer(self.X, kernel, model.tol, *limits, self.cache, self.team, self.progress)
 
     def _score_paths(

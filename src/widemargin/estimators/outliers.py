@@ -43,6 +43,7 @@ class OneClassSVM(OutlierMixin, SingleFunctionEstimator):
         max_time: float | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         keep_parameters(self, locals())
 

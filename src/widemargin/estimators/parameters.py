@@ -55,6 +55,7 @@ _DESCRIBED = {
     "break_ties": ("bool", "Whether decision values settle tied votes, or the earlier class wins."),
     "random_state": ("int or RandomState", "Seeds the folds behind the probabilities."),
     "n_jobs": ("int", "The number of threads: by default all usable cores; -2 is all but one."),
+    "device": ('"cpu", "cuda" or "cuda:N"', "Where `fit` and `predict` compute kernel values."),
 }
 
 

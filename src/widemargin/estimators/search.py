@@ -21,7 +21,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.arrays import Floats, Indices, Matrix
-from widemargin.estimators import validation
+from widemargin.estimators import devices, validation
 from widemargin.estimators.base import KernelEstimator
 from widemargin.estimators.classifiers import SVC
 from widemargin.estimators.grid import Grid
@@ -76,6 +76,7 @@ class SearchEstimator(BaseEstimator, metaclass=ABCMeta):
     verbose: bool | int
     max_time: float | None
     n_jobs: int | None
+    device: str = "cpu"  # for pickles that have none
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -104,6 +105,8 @@ class SearchEstimator(BaseEstimator, metaclass=ABCMeta):
         self._validate_params()
         template = self._model()
         template._validate_params()
+        devices.check(self.device, self.kernel)
+        X, y, sample_weight, groups = devices.on_host(self.device, X, y, sample_weight, groups)
         limit = math.inf if self.max_time is None else self.max_time
         with validation.all_or_nothing(self):
             rows, labels = template._validate_training_data(X, y)
@@ -319,6 +322,7 @@ class SVCCV(_ScoredAsSearched, ClassifierMixin, SearchEstimator):
         random_state: Any = None,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         keep_parameters(self, locals())
 
@@ -371,6 +375,7 @@ class SVRCV(_ScoredAsSearched, RegressorMixin, SearchEstimator):
         verbose: bool | int = False,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        device: str = "cpu",
     ) -> None:
         keep_parameters(self, locals())
 

@@ -70,15 +70,14 @@ class FormulaKernel:
         points = as_points(self._checked(X), centred=centred, power=power)
         return Side(points, self._error_factors(points))
 
-    def _ladder(self, points: Points, sources: Side) -> list[Gram]:
-        formula, metric = self.formula, self.metric
-        if metric is None:
-            targets = (
-                sources if points is sources.points else Side(points, self._error_factors(points))
-            )
-        else:  # A value matters only if its two rows are close, and then either's factor will do.
-            targets = Side(points, np.ones(len(points.norms)))
+    def _targets(self, points: Points, sources: Side) -> Side:
+        if self.metric is not None:
+            # A value matters only if its two rows are close, and then either's factor will do.
+            return Side(points, np.ones(len(points.norms)))
+        return sources if points is sources.points else Side(points, self._error_factors(points))
 
+    def _ladder(self, points: Points, sources: Side) -> list[Gram]:
+        formula, metric, targets = self.formula, self.metric, self._targets(points, sources)
         dense = isinstance(points, DensePoints)
         dtypes: list[type[np.floating[Any]]] = [np.float32, np.float64]
         if dense and metric not in (None, sweeps.SQUARED):
@@ -95,12 +94,15 @@ class FormulaKernel:
             ladder.append(direct(formula, metric, points.X, sources.points.X))
         return ladder
 
+    def _growth(self, points: Points) -> Any:
+        """A sum of t terms is off by about sqrt(t) / 4 roundoffs of its size; half in blocks."""
+        terms = points.X.shape[1] / 4 if isinstance(points, DensePoints) else points.lengths
+        return np.maximum(1, np.sqrt(terms) / 4)
+
     def _error_factors(self, points: Points) -> Floats:
         kind, gamma, coef0, degree = self.formula
-        # A sum of t terms is off by about sqrt(t) / 4 roundoffs of its size; half that in blocks.
         dense = isinstance(points, DensePoints)
-        terms = points.X.shape[1] / 4 if isinstance(points, DensePoints) else points.lengths
-        growth = np.maximum(1, np.sqrt(terms) / 4)
+        growth = self._growth(points)
         with np.errstate(over="ignore", invalid="ignore"):
             reach = gamma * points.norms
             if kind == sweeps.POLYNOMIAL:

@@ -106,12 +106,16 @@ def as_points(X: Matrix, *, centred: bool, power: int = 2) -> Points:
             return SparsePoints(X, median, power, columns)
         X = X.toarray()
     sample = X[_sample(n)]
-    centre = np.zeros(d)
-    if centred and n:
-        centre[:] = np.sort(sample, axis=0)[len(sample) // 2]
+    centre = median_row(X) if centred and n else np.zeros(d)
     if n * d > 50 * SMALL_CELLS and np.count_nonzero(sample) < _SPARSE_BELOW * sample.size:
         return SparsePoints(_to_csr(X), _to_csr(centre[None]), power, None)
     return DensePoints(X, centre)
+
+
+def median_row(X: Values) -> Floats:
+    """Each column's median in a sample of the rows."""
+    sample = X[_sample(len(X))]
+    return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
 
 
 def _sample(n: int) -> Indices:
