@@ -12,7 +12,8 @@ from widemargin.arrays import Floats, Indices, Values
 from widemargin.kernels import sweeps
 from widemargin.runtime import simd
 from widemargin.runtime.jit import compiled, subroutine
-from widemargin.solvers import selection
+from widemargin.solvers import momentum, selection
+from widemargin.solvers.lanes import BARRED, SPAN, WorkingSet, set_bars
 from widemargin.solvers.qp import QP, Iterate
 
 # Why `advance` returned.
@@ -21,9 +22,7 @@ CONVERGED, NEEDS_ROWS, PAUSED, CRAWLING = range(4)
 STEPS, ROUNDS, ROWS, SINCE_NEWTON, SLOTS_USED, MISSING = range(6)
 
 NEWTON_LIMIT = 2048  # free variables in one Newton step
-_SPAN = 2  # registers
 _WORK_PER_CALL = 100_000_000  # lanes visited: some tens of milliseconds
-_BARRED = 1e30  # keeps a variable from being picked; an infinity could not be tagged
 _FAR = 1e15  # a residual that no step in this round will bring into play
 _FLAT = 1e-12  # the least curvature, relative to the diagonal
 _SNAP = 1e-14  # a coefficient this close to its bound, relatively, is on it
@@ -38,35 +37,10 @@ class Store(NamedTuple):
     missing_slots: Indices  # and where it goes
 
 
-class WorkingSet(NamedTuple):
-    """The chosen variables, and buffers with a *lane* for each. Groups start on whole vectors."""
-
-    choice: selection.Choice
-    extremes: Floats
-    counts: Indices
-    variable: Indices  # -1 for padding
-    column: Indices  # in the store
-    line: Indices  # where the lane's row starts in `block`; 0 until it is gathered
-    before: Floats
-    residual: Values  # from the group's offset, in units near the violation, to suit float32
-    rise_bar: Values
-    fall_bar: Values
-    diagonal: Values
-    block: Values
-
-
 @subroutine
 def _padded(count: int, like: Values) -> int:
-    span = simd.lanes(like, _SPAN)
+    span = simd.lanes(like, SPAN)
     return (count + span - 1) // span * span
-
-
-@subroutine
-def _set_bars(qp: QP, beta: Floats, ws: WorkingSet, lane: int) -> None:
-    v = simd.element(ws.variable, lane)
-    value = simd.element(beta, v)
-    simd.set_element(ws.rise_bar, lane, 0.0 if value < simd.element(qp.upper, v) else _BARRED)
-    simd.set_element(ws.fall_bar, lane, 0.0 if value > simd.element(qp.lower, v) else _BARRED)
 
 
 @subroutine
@@ -81,7 +55,7 @@ def _fill_lanes(
         for place in range(_padded(len(members), ws.block)):
             ws.variable[lane], ws.column[lane], ws.line[lane] = -1, 0, 0
             ws.residual[lane] = ws.diagonal[lane] = ws.block[lane] = 0
-            ws.rise_bar[lane] = ws.fall_bar[lane] = _BARRED
+            ws.rise_bar[lane] = ws.fall_bar[lane] = BARRED
             if place < len(members):
                 v = members[place]
                 column = qp.row_of[v]
@@ -89,7 +63,7 @@ def _fill_lanes(
                 residual = (qp.target[v] - point.f[column] - offset) / unit
                 ws.residual[lane] = min(max(residual, -_FAR), _FAR)
                 ws.diagonal[lane] = store.values[store.slot_of[column], column]
-                _set_bars(qp, point.beta, ws, lane)
+                set_bars(qp, point.beta, ws, lane)
             lane += 1
         split = lane if group == 0 else split
     return split, lane
@@ -130,10 +104,11 @@ def _optimise(
     most: int,
 ) -> int:
     """Take SMO steps until the violation is within `goal` units, or `most` of them; count them."""
-    span, block = simd.lanes(ws.block, _SPAN), ws.block
-    lowest = simd.zeros(block, _SPAN) - _BARRED
+    span, block = simd.lanes(ws.block, SPAN), ws.block
+    lowest = simd.zeros(block, SPAN) - BARRED
     step, i_line, j_line, next_line = 0.0, 0, 0, width  # Line 0 is zeros.
-    per_unit = 1 / unit
+    per_unit, stretch = 1 / unit, max(16, width // 6)
+    next_stretch = stretch
     for steps in range(most):
         # Apply the last step, and find the variable i that most wants to rise.
         violation, i, first, last, start = goal, -1, 0, 0, 0
@@ -141,12 +116,12 @@ def _optimise(
             stop = split if start < split else width
             top = minus_bottom = lowest
             for at in range(start, stop, span):
-                change = simd.load(block, j_line + at, _SPAN) - simd.load(block, i_line + at, _SPAN)
-                residual = simd.fma(change, step, simd.load(ws.residual, at, _SPAN))
+                change = simd.load(block, j_line + at, SPAN) - simd.load(block, i_line + at, SPAN)
+                residual = simd.fma(change, step, simd.load(ws.residual, at, SPAN))
                 simd.store(ws.residual, at, residual)
-                rising = residual - simd.load(ws.rise_bar, at, _SPAN)
+                rising = residual - simd.load(ws.rise_bar, at, SPAN)
                 top = simd.maximum(simd.tag(rising, at), top)
-                falling = 0.0 - simd.load(ws.fall_bar, at, _SPAN) - residual
+                falling = 0.0 - simd.load(ws.fall_bar, at, SPAN) - residual
                 minus_bottom = simd.maximum(falling, minus_bottom)
             best = simd.largest(top)
             if best + simd.largest(minus_bottom) > violation:
@@ -156,6 +131,10 @@ def _optimise(
         # If residuals overflow, a tag can be anything and a bar can fail.
         if not (first <= i < last and simd.element(ws.rise_bar, i) == 0):
             return steps
+        if steps == next_stretch:
+            momentum.end_stretch(qp, beta, ws, split, width, unit, steps // stretch)
+            step, next_stretch = 0.0, steps + stretch
+            continue
         if simd.element(ws.line, i) == 0:
             _gather(store, ws, i, width, next_line)
             next_line += width
@@ -164,15 +143,15 @@ def _optimise(
         # Find the partner j that gains the most: slope² / curvature.
         i_residual, i_diagonal = simd.element(ws.residual, i), simd.element(ws.diagonal, i)
         flat = _FLAT * abs(i_diagonal) + (1e-30 if block.itemsize == 4 else 1e-280)
-        gain = simd.zeros(block, _SPAN)
+        gain = simd.zeros(block, SPAN)
         for at in range(first, last, span):
             slope = (
-                i_residual - simd.load(ws.residual, at, _SPAN) - simd.load(ws.fall_bar, at, _SPAN)
+                i_residual - simd.load(ws.residual, at, SPAN) - simd.load(ws.fall_bar, at, SPAN)
             )
             slope = simd.maximum(slope, 0.0)
-            both = simd.load(ws.diagonal, at, _SPAN) + i_diagonal
+            both = simd.load(ws.diagonal, at, SPAN) + i_diagonal
             curvature = simd.maximum(
-                simd.fma(simd.load(block, i_line + at, _SPAN), -2.0, both), flat
+                simd.fma(simd.load(block, i_line + at, SPAN), -2.0, both), flat
             )
             gain = simd.maximum(simd.tag(slope / curvature * slope, at), gain)
         j = simd.tag_of(simd.largest(gain))
@@ -189,20 +168,20 @@ def _optimise(
         j_curvature = max(j_curvature - 2.0 * simd.element(block, i_line + j), flat)
         riser, faller = simd.element(ws.variable, i), simd.element(ws.variable, j)
         step = _move_pair(qp, beta, riser, faller, j_slope * unit / j_curvature) * per_unit
-        _set_bars(qp, beta, ws, i)
-        _set_bars(qp, beta, ws, j)
+        set_bars(qp, beta, ws, i)
+        set_bars(qp, beta, ws, j)
     return most
 
 
 @compiled
 def add_rows(values: Values, slots: Indices, weights: Floats, f: Floats) -> None:
     """f += weights @ values[slots], in float64. `f` is as long as a padded row."""
-    span, length = simd.lanes(values, _SPAN), values.shape[1]
+    span, length = simd.lanes(values, SPAN), values.shape[1]
     for first in range(0, len(slots), 8):  # A few rows at a time, for the prefetcher's sake.
         for at in range(0, length, span):
-            total = simd.widen(simd.zeros(values, _SPAN))
+            total = simd.widen(simd.zeros(values, SPAN))
             for j in range(first, min(first + 8, len(slots))):
-                row = simd.load(values, simd.element(slots, j) * length + at, _SPAN)
+                row = simd.load(values, simd.element(slots, j) * length + at, SPAN)
                 total = simd.fma(simd.widen(row), simd.element(weights, j), total)
             simd.add_to(f, at, total)
 

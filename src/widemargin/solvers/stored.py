@@ -108,10 +108,10 @@ class Workspace:
         values = memory[block_bytes:end].view(gram.dtype).reshape(capacity, length)
 
         lanes = simd.padded(self.largest) + simd.WIDEST
-        missing_rows, missing_slots, variable, column, line = np.empty((5, lanes), np.intp)
+        missing_rows, missing_slots, variable, column, line, movers = np.empty((6, lanes), np.intp)
         self.store = smo.Store(values, np.full(n_rows, -1, np.intp), missing_rows, missing_slots)
-        floats = simd.aligned_empty(4 * lanes, gram.dtype)
-        residual, rise_bar, fall_bar, diagonal = floats.reshape(4, lanes)
+        floats = simd.aligned_empty(6 * lanes, gram.dtype).reshape(6, lanes)
+        residual, rise_bar, fall_bar, diagonal = floats[:4]
         self.ws = smo.WorkingSet(
             selection.Choice.of_size(lanes),
             np.empty((2, 2)),
@@ -125,6 +125,9 @@ class Workspace:
             fall_bar,
             diagonal,
             memory[:block_bytes].view(gram.dtype),
+            np.empty((2, lanes)),
+            floats[4:],
+            movers,
         )
         self.writer = gram.row_writer(qp.rows, values, missing_slots, effort.team)
         cache.local.user = self
