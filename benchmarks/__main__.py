@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 
 from benchmarks import race
-from benchmarks.cases import CASES, GENERATED, STORED
+from benchmarks.cases import CASES, FASHION_FILES, GENERATED, GPU_GOALS, STORED
 from benchmarks.tables import print_table
+from widemargin.estimators import devices
 
 OURS, *PEERS = race.MODULES
 ALLOWED_VIOLATION = 2e-3  # twice the default tol
@@ -25,13 +26,29 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--skip", nargs="+", choices=PEERS, default=[], help="peers to leave out")
     parser.add_argument("--no-check", action="store_true", help="skip the optimality check")
+    parser.add_argument("--device", default="cpu", help="cuda or cuda:N: time a GPU, without peers")
     arguments = parser.parse_args()
+    has_images = arguments.data and all((arguments.data / it).exists() for it in FASHION_FILES)
+    needs_images = f"fashion-60k needs --data, with {' and '.join(FASHION_FILES)}"
+    if "fashion-60k" in arguments.cases and not has_images:
+        parser.error(needs_images)
+    if arguments.device != "cpu":
+        arguments.skip = PEERS
+        if not arguments.cases and not has_images:
+            print(f"{needs_images}, so it is left out.", file=sys.stderr)
+        arguments.cases = arguments.cases or (list(GPU_GOALS) if has_images else ["made-1m"])
     arguments.cases = arguments.cases or list(STORED if arguments.data else GENERATED)
     for case in arguments.cases:
         if case not in CASES:
             parser.error(f"there is no case {case!r}; choose from {', '.join(CASES)}")
         if case in STORED and not arguments.data:
             parser.error(f"case {case!r} needs --data")
+        it = CASES[case]
+        kernel = "linear" if "Linear" in it.estimator else it.parameters.get("kernel", "rbf")
+        try:
+            devices.check(arguments.device, kernel)
+        except ValueError as error:
+            parser.error(f"case {case!r}: {error}")
     return arguments
 
 
@@ -96,12 +113,16 @@ def main() -> int:
     results: Results = {case: {} for case in arguments.cases}
     for case, result in results.items():
         for name in (name for name in names if race.takes_part(name, case)):
-            result[name] = race.run(name, case, arguments.data, checked=not arguments.no_check)
+            options = {"checked": not arguments.no_check, "device": arguments.device}
+            result[name] = race.run(name, case, arguments.data, **options)
             print(f"{case}, {name}: {result[name].fit:.3g} s", file=sys.stderr)
 
     print_times(results, names, "fit")
     print_times(results, names, "predict")
     print_memory_and_optimality(results, names)
+    if arguments.device != "cpu":
+        for case in sorted(results.keys() & GPU_GOALS.keys()):
+            print(f"\n{case}: {results[case][OURS].fit:.3g} s; the goal is {GPU_GOALS[case]:g} s")
     verdicts = {case: result[OURS].optimality for case, result in results.items()}
     wrong: dict[str, object] = {
         case: it for case, it in verdicts.items() if it and not it.holds(ALLOWED_VIOLATION)

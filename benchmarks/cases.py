@@ -1,5 +1,6 @@
 """The benchmark's cases: public data sets from a folder, and generated ones."""
 
+import gzip
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +13,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import scale
 
 Data = tuple[Any, np.ndarray]
+FASHION_FILES = "train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz"
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,13 @@ def tf_idf(counts: Any) -> Any:
 def heart_scale(folder: Path) -> Data:
     X, y = datasets.load_svmlight_file(folder / "files" / "heart_scale")
     return X.toarray(), y
+
+
+def all_of_fashion(folder: Path) -> Data:
+    """Fashion-MNIST's training files, as its makers publish them."""
+    images, labels = (gzip.decompress((folder / name).read_bytes()) for name in FASHION_FILES)
+    X = np.frombuffer(images, np.uint8, offset=16).reshape(-1, 784)
+    return X / 255, np.frombuffer(labels, np.uint8, offset=8)
 
 
 def clusters(n_rows: int, n_features: int, n_classes: int = 2) -> Callable[[Path], Data]:
@@ -130,6 +139,11 @@ GENERATED = {
 }
 
 # Run only when named: the peers take many minutes.
-LARGE = {"made-500k": Case(clusters(500_000, 50))}
+LARGE = {
+    "made-500k": Case(clusters(500_000, 50)),
+    "made-1m": Case(clusters(1_000_000, 50)),
+    "fashion-60k": Case(all_of_fashion, {"C": 10}),
+}
+GPU_GOALS = {"fashion-60k": 2.0, "made-1m": 20.0}  # seconds on an H100
 
 CASES = STORED | GENERATED | LARGE

@@ -54,12 +54,14 @@ class _Contender:
 
     current: "_Contender"
 
-    def __init__(self, name: str, case_name: str, folder: Path) -> None:
+    def __init__(self, name: str, case_name: str, folder: Path, device: str) -> None:
         if name != "widemargin":  # The check shows how far a peer that gave up had come.
             warnings.simplefilter("ignore")
         case = CASES[case_name]
         self.X, self.y = case.load(folder)
         parameters = dict(case.parameters)
+        if device != "cpu":
+            parameters["device"] = device
         if name == "sklearnex-tuned":
             narrow = sp.issparse(self.X) and self.X.shape[1] < 5000
             self.X = (self.X.toarray() if narrow else self.X).astype(np.float32)
@@ -74,8 +76,8 @@ class _Contender:
         self.model.fit(self.X, self.y)
 
 
-def _enter(name: str, case_name: str, folder: Path) -> int:
-    _Contender(name, case_name, folder)
+def _enter(name: str, case_name: str, folder: Path, device: str) -> int:
+    _Contender(name, case_name, folder, device)
     return psutil.Process().pid
 
 
@@ -94,10 +96,10 @@ def _finish(first: float, checked: bool) -> Result:
     return Result(fit, predict, 0.0, verdict, None)
 
 
-def run(name: str, case_name: str, folder: Path, *, checked: bool) -> Result:
+def run(name: str, case_name: str, folder: Path, *, checked: bool, device: str = "cpu") -> Result:
     """Warm up on 1,000 rows, fit once while this process watches the memory, then time."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
-        process = psutil.Process(worker.submit(_enter, name, case_name, folder).result())
+        process = psutil.Process(worker.submit(_enter, name, case_name, folder, device).result())
         peak = before = process.memory_info().rss
         first = worker.submit(_fit_once)
         while wait([first], timeout=0.005).not_done:

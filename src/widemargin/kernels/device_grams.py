@@ -81,6 +81,8 @@ class DeviceGram(_FormulaGram):
         for first in range(0, len(sources), step):
             some = sources[first : first + step]
             outputs, weights = _weights(terms, first, len(some))
+            if not len(outputs):
+                continue
             width = self._width(len(some), len(outputs))
             left = None
             for start in range(0, len(targets), width):

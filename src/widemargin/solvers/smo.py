@@ -145,9 +145,7 @@ def _optimise(
         flat = _FLAT * abs(i_diagonal) + (1e-30 if block.itemsize == 4 else 1e-280)
         gain = simd.zeros(block, SPAN)
         for at in range(first, last, span):
-            slope = (
-                i_residual - simd.load(ws.residual, at, SPAN) - simd.load(ws.fall_bar, at, SPAN)
-            )
+            slope = i_residual - simd.load(ws.residual, at, SPAN) - simd.load(ws.fall_bar, at, SPAN)
             slope = simd.maximum(slope, 0.0)
             both = simd.load(ws.diagonal, at, SPAN) + i_diagonal
             curvature = simd.maximum(
