@@ -61,8 +61,8 @@ class DeviceGram(_FormulaGram):
         self._depth = 1 if metric is None else self._n_features  # numbers behind each value
         self._is_direct = metric is not None and dtype is np.float64
         self._ones: dict[type, DeviceArray] = {}
-        # Solvers ask what a stored value costs, and that is mostly its way across the bus.
-        self.cost = (0.5 + 0.005 * self._depth) * (1 if dtype is np.float32 else 2)
+        # Solvers ask what a stored value costs, and that is mostly its trip across the bus.
+        self.cost = (1 + 0.005 * self._depth) * (1 if dtype is np.float32 else 2)
 
     def resolves(self, sources: Indices) -> bool:
         return self._is_direct or super().resolves(sources)
