@@ -52,6 +52,13 @@ def test_the_model_remembers_the_decimal_mark(command, delimiter, option):
         np.testing.assert_allclose(found.astype(float), expected)
 
 
+def test_a_gap_does_not_turn_three_decimals_into_thousands():
+    written = [f"{it / 1000:.3f}".replace(".", ",") for it in SIZES]
+    rows = ROWS.assign(w=["NA", *written[1:]])
+    model = widemargin.train(rows, "y", decimal=",", folds=0)
+    assert model.preparation.numbers_[-1].high == SIZES[1:].max() / 1000
+
+
 def test_a_files_own_decimal_mark_comes_first(command):
     GERMAN.to_csv("data.csv", sep=";", decimal=",", index=False)
     GERMAN.to_csv("new.csv", index=False)

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from widemargin import train
-from widemargin.tables import cells, scoring
+from widemargin.tables import cells, scoring, texts
 from widemargin.tables.notation import Notation
 
 
@@ -168,6 +168,16 @@ def test_sparse_data_and_many_categories_stay_sparse():
     assert train(rows, "y", folds=0).preparation.transform(rows).nnz == 900
 
 
+def test_columns_read_together_are_as_each_is_alone(monkeypatch):
+    rows = customers().astype(str).assign(fee=lambda it: "$" + it["spend"], gap="NA")
+    together = train(rows, "stays", folds=0)
+    monkeypatch.setattr(texts, "_BATCH_CELLS", 1)
+    alone = train(rows, "stays", folds=0)
+    assert decisions(alone) == decisions(together)
+    assert alone.preparation.numbers_ == together.preparation.numbers_
+    assert alone.preparation.categories_ == together.preparation.categories_
+
+
 def test_prediction_warns_of_rows_unlike_training():
     model = train(customers(), "stays", folds=0)
     for change, message in [
@@ -185,16 +195,16 @@ def test_prediction_warns_of_rows_unlike_training():
     st.sampled_from(["{}", " {} ", "${}", "{} €"]),
 )
 def test_numbers_are_read_in_any_notation(cents, marks, form):
-    texts = [f"{it / 100:,.2f}".translate(str.maketrans(",.", marks)) for it in cents]
-    frame = Notation().rewrite(pd.DataFrame({"x": [form.format(text) for text in texts]}))
+    written = [f"{it / 100:,.2f}".translate(str.maketrans(",.", marks)) for it in cents]
+    frame = Notation().rewrite(pd.DataFrame({"x": [form.format(text) for text in written]}))
     assert cells.require_numbers(frame["x"]).tolist() == [it / 100 for it in cents]
 
 
 @given(st.lists(st.text("0123.,-+e%() $", max_size=7), min_size=1, max_size=3))
-def test_any_cell_is_a_number_a_word_or_an_error_that_names_it(texts):
+def test_any_cell_is_a_number_a_word_or_an_error_that_names_it(written):
     try:
-        values = cells.require_numbers(Notation().rewrite(pd.DataFrame({"x": texts}))["x"])
+        values = cells.require_numbers(Notation().rewrite(pd.DataFrame({"x": written}))["x"])
     except cells.TableError as error:
         assert "column 'x'" in str(error)  # noqa: PT017
     else:
-        assert np.isfinite(values).tolist() == [any(map(str.isdigit, text)) for text in texts]
+        assert np.isfinite(values).tolist() == [any(map(str.isdigit, text)) for text in written]

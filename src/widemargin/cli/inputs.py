@@ -18,6 +18,7 @@ from widemargin.formats import libsvm_data
 from widemargin.formats.text import FormatError
 from widemargin.tables import cells, columns, reading
 from widemargin.tables.drift import Drift
+from widemargin.tables.kinds import NUMBERS
 from widemargin.tables.model import TableModel
 from widemargin.tables.preparation import Preparation, SparsePreparation
 from widemargin.tables.targets import CLASSIFICATION, REGRESSION
@@ -54,6 +55,7 @@ class SavedModel:
         preparation = getattr(self.model, "preparation", None)
         self.missing = getattr(preparation, "missing", cells.ONLY_EMPTY)
         self.warnings: list[str] = []
+        self._drift = Drift(preparation) if preparation else None
 
     def read(self, settings: Namespace, target: str | None = None) -> Iterator[Part]:
         """The data file, a part at a time. With `target`, even an empty one, it has labels."""
@@ -63,7 +65,6 @@ class SavedModel:
         if preparation and is_sparse != isinstance(preparation, SparsePreparation):
             this, that = ("a table", "in LIBSVM format")[:: -1 if is_sparse else 1]
             raise FormatError(f"{path} is {this}, but the data of {self.path} was {that}")
-        drift = Drift(preparation) if preparation else None
         if is_sparse:
             parts = self._sparse_parts(path, as_written=bool(getattr(settings, "id", None)))
         else:
@@ -72,13 +73,16 @@ class SavedModel:
             desc="Predicting", unit=" rows", disable=None, leave=False, delay=1, file=sys.stderr
         ) as bar:
             for part in parts:
-                if drift:
-                    drift.add(part.X)
                 yield part
                 bar.update(len(part.written))
-        self.warnings += drift.warnings() if drift else []
+        self.warnings += self._drift.warnings() if self._drift else []
         for message in self.warnings:
             warnings.warn(f"{path}: {message}", stacklevel=1)
+
+    def _features(self, taken: Any) -> Any:
+        if self._drift:
+            self._drift.add(taken)
+        return self.model.preparation.encode(taken)
 
     def _sparse_parts(self, path: str, *, as_written: bool) -> Iterator[Part]:
         spellings = libsvm_data.written_labels(path)
@@ -90,7 +94,7 @@ class SavedModel:
                 X = features = libsvm_data.shifted(rows.X, -1, width)
             else:
                 X = libsvm_data.shifted(rows.X, -self.model.preparation.first_index)
-                features = self.model.preparation.transform(X)
+                features = self._features(self.model.preparation.take(X))
             written = labels_of(rows).to_frame()
             if as_written:
                 written["label"] = list(itertools.islice(spellings, len(written)))
@@ -112,7 +116,7 @@ class SavedModel:
             if self.is_bare:
                 used = [columns.find(names, name) for name in preparation.kinds]
                 X = self._bare_features(X, written[used])
-            yield Part(written, X, X if self.is_bare else preparation.transform(X), labels)
+            yield Part(written, X, X if self.is_bare else self._features(X), labels)
         self.warnings += file.skips()
 
     def _preparation_for_table(self, target: str | None) -> Preparation:
@@ -129,7 +133,7 @@ class SavedModel:
         layout = columns.Layout(
             (*names, target or str(len(names) + 1)), target or str(len(names) + 1), has_names
         )
-        return Preparation(dict.fromkeys(names, columns.NUMBERS), layout)
+        return Preparation(dict.fromkeys(names, NUMBERS), layout)
 
     def _bare_features(self, X: pd.DataFrame, written: pd.DataFrame) -> Any:
         if (gaps := X.isna().to_numpy()).any():

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.tables.columns import CATEGORIES, LEFT_OUT, NUMBERS
+from widemargin.tables.kinds import CATEGORIES, LEFT_OUT, NUMBERS
 
 _METRICS = {"balanced_accuracy": "balanced accuracy", "r2": "R²", "rmse": "RMSE", "mae": "MAE"}
 _REPEATS = {

@@ -3,19 +3,18 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from widemargin.arrays import Floats, Indices, Values
+from widemargin.tables.texts import PLAIN_NUMBER, Texts, is_among, texts_by_column, trimmed
 
 MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "NaN", "nan", "NULL", "null")
-PLAIN_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 # Among numbers these mean "missing" too, but among words they are words.
 NONE_WORDS = "none", "-", "--", "–", "—"
 _NO_NUMBER = "na", "n.a.", "n/a", "nan", "null", ".", *NONE_WORDS
@@ -60,30 +59,10 @@ def has_numeric_type(column: pd.Series) -> bool:
     return column.dtype.kind in "iuf"
 
 
-def texts(column: pd.Series) -> Any:
-    """An Arrow array of the cells without their outer spaces. A null is an empty text."""
-    array = pa.array(column.array.astype("string[pyarrow]", copy=False))
-    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-    return pc.utf8_trim_whitespace(array.fill_null(""))
-
-
-def matches(array: Any, pattern: str) -> Values:
-    return pc.match_substring_regex(array, pattern).to_numpy(zero_copy_only=False)
-
-
-def is_among(array: Any, choices: Collection[str]) -> Values:
-    return pc.is_in(array, pa.array(choices, array.type)).to_numpy(zero_copy_only=False)
-
-
-def _plain_numbers(array: Any) -> Floats:
-    only_numbers = pc.if_else(matches(array, PLAIN_NUMBER), array, None)
-    return np.array(pc.cast(only_numbers, pa.float64()).to_numpy(zero_copy_only=False))
-
-
-def exact_numbers(array: Any) -> Floats | None:
+def exact_numbers(texts: Texts) -> Floats | None:
     """The cells as floats, if each is empty or a number that a float can tell from the next."""
-    values = _plain_numbers(array)
-    return values if (is_among(array, [""]) | (abs(values) < 10.0**_EXACT_DIGITS)).all() else None
+    values = texts.plain_numbers()
+    return values if (texts.matches("^$") | (abs(values) < 10.0**_EXACT_DIGITS)).all() else None
 
 
 class Numbers(NamedTuple):
@@ -92,19 +71,29 @@ class Numbers(NamedTuple):
 
 
 def read_numbers(column: pd.Series, missing: Missing = USUAL) -> Numbers:
-    if has_numeric_type(column) or column.dtype.kind == "b":
-        values = column.to_numpy(np.float64, copy=True, na_value=np.nan)
-        is_word = np.zeros(len(values), bool)
-    else:
-        array = texts(column)
-        values = _plain_numbers(array)
-        if (is_word := np.isnan(values)).any():
-            lower = pc.utf8_lower(array)
-            is_word &= ~(
-                is_among(array, ["", *missing.texts]) | is_among(lower, missing.among_numbers)
-            )
-    is_word |= np.isinf(values)
-    values[is_word | np.isin(values, _codes(missing))] = np.nan
+    return next(numbers_by_column(column.to_frame(), missing))
+
+
+def numbers_by_column(frame: pd.DataFrame, missing: Missing) -> Iterator[Numbers]:
+    is_typed, codes = np.array([it.kind in "iufb" for it in frame.dtypes], bool), _codes(missing)
+    typed = iter(frame.loc[:, is_typed].to_numpy(np.float64, na_value=np.nan).T)
+    written = texts_by_column(frame.loc[:, ~is_typed])
+    for has_type in is_typed:
+        if has_type:
+            values, is_word = next(typed).copy(), np.zeros(len(frame), bool)
+        else:
+            values, is_word = _written_numbers(next(written), missing)
+        is_word |= np.isinf(values)
+        values[is_word | np.isin(values, codes) if codes else is_word] = np.nan
+        yield Numbers(values, is_word)
+
+
+def _written_numbers(texts: Texts, missing: Missing) -> Numbers:
+    values = texts.plain_numbers()
+    if (is_word := np.isnan(values)).any():
+        others = texts.array.filter(is_word)
+        is_gap = is_among(others, ["", *missing.texts])
+        is_word[is_word.copy()] = ~(is_gap | is_among(pc.utf8_lower(others), missing.among_numbers))
     return Numbers(values, is_word)
 
 
@@ -116,21 +105,17 @@ def _codes(missing: Missing) -> list[float]:
 
 
 def require_number_block(frame: pd.DataFrame, missing: Missing) -> Floats:
-    """`require_numbers` of each column. Wide tables need the short cut for those that are clean."""
-    typed = np.array([dtype.kind in "iufb" for dtype in frame.dtypes], bool)
     block = np.empty(frame.shape, order="F")
-    block[:, typed] = frame.loc[:, typed].to_numpy(np.float64, na_value=np.nan)
-    unclean = np.isin(block, [np.inf, -np.inf, *_codes(missing)]).any(axis=0)
-    for place in np.flatnonzero(~typed | unclean):
-        block[:, place] = require_numbers(frame.iloc[:, place], missing)
+    for place, numbers in enumerate(numbers_by_column(frame, missing)):
+        if numbers.is_word.any():
+            column, position = frame.iloc[:, place], int(numbers.is_word.argmax())
+            raise cell_error(column, position, "is not a finite number")
+        block[:, place] = numbers.values
     return block
 
 
 def require_numbers(column: pd.Series, missing: Missing = USUAL) -> Floats:
-    values, is_word = read_numbers(column, missing)
-    if is_word.any():
-        raise cell_error(column, int(is_word.argmax()), "is not a finite number")
-    return values
+    return require_number_block(column.to_frame(), missing)[:, 0]
 
 
 class Levels(NamedTuple):
@@ -139,40 +124,51 @@ class Levels(NamedTuple):
     codes: Indices
     keys: list[str]
 
+    @property
+    def is_missing(self) -> Values:
+        return self.codes == (self.keys.index("") if "" in self.keys else -1)
+
     def positions_in(self, known: Collection[str]) -> Indices:
         """For each cell, the place of its key among `known`, or -1.
 
         A program that read 01 or 0,50 as a number respells it, so a key that is not there goes to
         the only one of the same value.
         """
-        places = pd.Index(list(known), dtype=object).get_indexer(pd.Index(self.keys))
+        place_of = {key: place for place, key in enumerate(known)}
+        places = np.array([place_of.get(key, -1) for key in self.keys], np.intp)
         if (places < 0).any() and any(known):
-            values = list(map(_value, known))
+            values = list(map(value_of, known))
             counts = Counter(values)
             only = {it: at for at, it in enumerate(values) if it is not None and counts[it] == 1}
             for at in np.flatnonzero(places < 0):
-                if (value := _value(self.keys[at])) is not None:
+                if (value := value_of(self.keys[at])) is not None:
                     places[at] = only.get(value, -1)
         return places[self.codes]
 
 
-def _value(key: str) -> float | None:
+def value_of(key: str) -> float | None:
+    """The number that a category spells, if any."""
     text = _DECIMAL_COMMA.sub(".", key)
     is_exact = re.match(PLAIN_NUMBER, text) and abs(float(text)) < 10.0**_EXACT_DIGITS
     return float(text) if is_exact else None
 
 
 def read_levels(column: pd.Series, missing: Missing = USUAL) -> Levels:
+    return levels_of(Texts.of(trimmed(column)), missing)
+
+
+def levels_by_column(frame: pd.DataFrame, missing: Missing = USUAL) -> Iterator[Levels]:
+    return (levels_of(texts, missing) for texts in texts_by_column(frame))
+
+
+def levels_of(texts: Texts, missing: Missing) -> Levels:
     """Spellings of one value, such as 1 and 1.0 or Male and male, share a key. 1.10 is not 1.1."""
-    encoded = texts(column).dictionary_encode()
-    spellings = pc.utf8_normalize(encoded.dictionary, "NFC")
-    absent = {"", *missing.texts}
-    keys = [
-        "" if text in absent or (key := _key(text)) in absent else key
-        for text in spellings.to_pylist()
-    ]
-    merged, distinct = pd.factorize(np.array(keys, object))
-    return Levels(merged[encoded.indices.to_numpy()], distinct.tolist())
+    (codes, written), absent = texts.spellings(), {"", *missing.texts}
+    spellings = (unicodedata.normalize("NFC", text) for text in written.tolist())
+    keys = ["" if text in absent or (key := _key(text)) in absent else key for text in spellings]
+    code_of = {key: code for code, key in enumerate(dict.fromkeys(keys))}
+    merged = np.array([code_of[key] for key in keys], np.intp)
+    return Levels(merged[codes], list(code_of))
 
 
 def _key(text: str) -> str:

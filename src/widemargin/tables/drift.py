@@ -5,16 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.arrays import Values
-from widemargin.tables import cells
+from widemargin.arrays import Floats
 from widemargin.tables.preparation import Preparation, SparsePreparation
 
 _FEWEST_TO_JUDGE = 5  # values, before most of them can be said to be out of range
-
-
-def _is_far(values: Values, low: Any, high: Any) -> Values:
-    """Further outside the training range than that range is wide."""
-    return (values < low - (high - low)) | (values > high + (high - low))
 
 
 class Drift:
@@ -22,44 +16,54 @@ class Drift:
 
     def __init__(self, preparation: Preparation | SparsePreparation) -> None:
         self._preparation, self._n_rows = preparation, 0
+        if isinstance(preparation, SparsePreparation):
+            # A rare feature's few training values say little about its range.
+            self._places = np.flatnonzero(preparation.centres_)
+            self._names = preparation.get_feature_names_out()[self._places].tolist()
+            self._lows = preparation.lows_[self._places]
+            self._highs = preparation.highs_[self._places]
+        else:
+            self._names = [it.name for it in preparation.numbers_]
+            self._lows = np.array([it.low for it in preparation.numbers_])
+            self._highs = np.array([it.high for it in preparation.numbers_])
+        self._filled, self._outside = np.zeros((2, len(self._names)), np.intp)
         self._empty: Counter[str] = Counter()
         self._odd: Counter[str] = Counter()
         self._examples: dict[str, str] = {}
-        self._filled: Counter[str] = Counter()
-        self._outside: Counter[str] = Counter()
-        self._ranges: dict[str, str] = {}
 
-    def add(self, X: Any) -> None:
+    def add(self, taken: Any) -> None:
+        """Count some rows, as the preparation's `take` gave them."""
         preparation = self._preparation
-        taken = preparation.take(X)
         self._n_rows += taken.shape[0]
         if isinstance(preparation, SparsePreparation):
-            # A rare feature's few training values say little about its range.
-            places = np.flatnonzero(preparation.centres_)
-            common = taken[:, places].tocsc()
-            for at, place in enumerate(places):
-                name = str(preparation.columns_[place] + preparation.first_index)
-                values = common.data[common.indptr[at] : common.indptr[at + 1]]
-                self._compare(name, values, preparation.lows_[place], preparation.highs_[place])
+            numbers = taken[:, self._places].toarray()
+            self._compare(np.where(numbers != 0, numbers, np.nan))
             return
-        block = taken.iloc[:, : len(preparation.numbers_)].to_numpy(float)
-        for number, values in zip(preparation.numbers_, block.T, strict=True):
-            self._empty[number.name] += int(np.isnan(values).sum())
-            self._compare(number.name, values[~np.isnan(values)], number.low, number.high)
-        for category in preparation.categories_:
-            levels = cells.read_levels(taken[category.name], preparation.missing)
-            self._empty[category.name] += int((levels.positions_in([""]) == 0).sum())
-            if (unseen := levels.positions_in({"", *category.categories}) < 0).any():
-                first = str(taken[category.name].iloc[unseen.argmax()])[:40]
+        numbers, categories = preparation.split(taken)
+        self._empty.update(
+            dict(zip(self._names, np.isnan(numbers).sum(axis=0).tolist(), strict=True))
+        )
+        self._compare(numbers)
+        for column, levels in zip(preparation.categories_, categories, strict=True):
+            self._empty[column.name] += int(levels.is_missing.sum())
+            if (unseen := levels.positions_in({"", *column.categories}) < 0).any():
+                first = str(taken[column.name].iloc[unseen.argmax()])[:40]
                 example = f"a category that training never saw, such as {first!r}"
-                self._note(category.name, int(unseen.sum()), example)
+                self._note(column.name, int(unseen.sum()), example)
 
-    def _compare(self, name: str, values: Values, low: Any, high: Any) -> None:
-        span = self._ranges[name] = f"the training range of {low:g} to {high:g}"
-        self._filled[name] += len(values)
-        self._outside[name] += int(((values < low) | (values > high)).sum())
-        if len(far := values[_is_far(values, low, high)]):
-            self._note(name, len(far), f"a value far outside {span}, such as {far[0]:g}")
+    def _compare(self, numbers: Floats) -> None:
+        lows, highs = self._lows, self._highs
+        self._filled += (~np.isnan(numbers)).sum(axis=0)
+        self._outside += ((numbers < lows) | (numbers > highs)).sum(axis=0)
+        # Far is further outside the training range than that range is wide.
+        is_far = (numbers < lows - (highs - lows)) | (numbers > highs + (highs - lows))
+        for at in np.flatnonzero(is_far.any(axis=0)).tolist():
+            far = numbers[is_far[:, at], at]
+            example = f"a value far outside {self._range(at)}, such as {far[0]:g}"
+            self._note(self._names[at], len(far), example)
+
+    def _range(self, at: int) -> str:
+        return f"the training range of {self._lows[at]:g} to {self._highs[at]:g}"
 
     def _note(self, name: str, count: int, example: str) -> None:
         self._odd[name] += count
@@ -71,9 +75,9 @@ class Drift:
             for name, count in self._odd.items()
         ]
         found += [
-            f"column {name!r}: {count:,} of {self._n_rows:,} rows are outside {self._ranges[name]}"
-            for name, count in self._outside.items()
-            if 2 * count > self._filled[name] >= _FEWEST_TO_JUDGE and count > self._odd[name]
+            f"column {name!r}: {count:,} of {self._n_rows:,} rows are outside {self._range(at)}"
+            for at, (name, count) in enumerate(zip(self._names, self._outside, strict=True))
+            if 2 * count > self._filled[at] >= _FEWEST_TO_JUDGE and count > self._odd[name]
         ]
         if isinstance(preparation := self._preparation, Preparation):
             shares = {it.name: it.empty_share for it in preparation.numbers_}

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from widemargin.tables import cells
 from widemargin.tables.cells import MISSING, TableError
 from widemargin.tables.columns import folded
+from widemargin.tables.texts import is_among, trimmed
 
 _NUMBER_LIKE = re.compile(r"[-+−(]?\W?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?\W{0,2}")
 
@@ -61,15 +61,15 @@ def without_repeats(frame: pd.DataFrame) -> pd.DataFrame:
     lower, rows = [name.lower() for name in names], np.arange(len(frame))
 
     def words(name: str, rows: Any) -> Any:
-        return pc.utf8_lower(pc.utf8_trim(cells.texts(frame[name].iloc[rows]), '\ufeff"'))
+        return pc.utf8_lower(pc.utf8_trim(trimmed(frame[name].iloc[rows]), '\ufeff"'))
 
     for name in names:
         if frame[name].dtype.kind not in "OU":
             return frame
-        if not len(rows := rows[cells.is_among(words(name, rows), lower)]):
+        if not len(rows := rows[is_among(words(name, rows), lower)]):
             return frame
     others = np.setdiff1d(np.arange(len(frame)), rows)
-    if len(others) and all(cells.is_among(words(name, others), lower).any() for name in names):
+    if len(others) and all(is_among(words(name, others), lower).any() for name in names):
         return frame  # The names are ordinary values here.
     found = np.column_stack([words(name, rows).to_pylist() for name in names])
     for row, texts in zip(rows, found.tolist(), strict=True):

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from widemargin.tables import cells, columns, heading
 from widemargin.tables.cells import TableError
-from widemargin.tables.columns import CATEGORIES, LEFT_OUT, NUMBERS, Decision
+from widemargin.tables.kinds import CATEGORIES, LEFT_OUT, NUMBERS, Decision, decide
 from widemargin.tables.notation import Written
 from widemargin.tables.preparation import Preparation, SparsePreparation
 
@@ -81,11 +81,9 @@ def dense_table(
     as_written |= {target} if has_labels else set()
     notation = written.notation()
     plain = notation.rewrite(frame[[name for name in names if name not in as_written]])
-    decisions = {
-        name: decisions.get(name) or columns.decide(plain[name], frame[target], missing)
-        for name in names
-        if name != target
-    }
+    undecided = [name for name in names if name not in decisions and name != target]
+    decisions |= decide(plain[undecided], frame[target], missing)
+    decisions = {name: decisions[name] for name in names if name != target}
     habits = notation.habits()
     for name, unit in habits.units.items():
         if decisions.get(name) == Decision(NUMBERS):
@@ -97,11 +95,7 @@ def dense_table(
         raise TableError(f"there is no column to learn from besides the target{remedy}")
     layout = columns.Layout(tuple(names), target, has_header)
     preparation = Preparation(kinds, layout, missing, scale, habits)
-    X = preparation.take(
-        pd.DataFrame(
-            {name: (plain if it == NUMBERS else frame)[name].array for name, it in kinds.items()},
-            frame.index,
-        )
-    )
+    numbers, others = (preparation.names_of(kind) for kind in (NUMBERS, CATEGORIES))
+    X = preparation.joined(plain[numbers], frame[others])
     quantities, groups = (frame if has_labels else plain)[target], frame[group] if group else None
     return Table(X, quantities, frame[target], groups, decisions, preparation)

@@ -19,6 +19,7 @@ from widemargin.tables.model import TableModel
 from widemargin.tables.notation import Written
 from widemargin.tables.preparation import deviation
 from widemargin.tables.targets import CLASSIFICATION, REGRESSION
+from widemargin.tables.texts import trimmed
 
 _N_FOLDS = 5
 _MOST_ROWS_TO_FOLD = 20_000
@@ -126,7 +127,7 @@ def train(
 
     task, reason = (task, "as asked") if task else targets.choose_task(table.target, gaps)
     known, y = targets.read_target(table.target if task == REGRESSION else table.labels, task, gaps)
-    markers = sorted(set(cells.texts(table.labels[~known]).to_pylist()) - {""})
+    markers = sorted(set(trimmed(table.labels[~known]).to_pylist()) - {""})
     _check_target(y, task, str(table.target.name), markers)
     X = take_rows(table.X, np.flatnonzero(known))
     identities, are_copies = repeats.identities(X, y)
@@ -213,7 +214,7 @@ def _check_target(y: Values, task: str, name: str, markers: list[str]) -> None:
 
 def _group_codes(column: pd.Series, missing: cells.Missing) -> Indices:
     levels = cells.read_levels(column, missing)
-    if (is_empty := levels.positions_in([""]) == 0).any():
+    if (is_empty := levels.is_missing).any():
         raise cells.cell_error(column, int(is_empty.argmax()), "is missing, but names the group")
     return levels.codes
 

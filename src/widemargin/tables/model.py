@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import r2_score
 from sklearn.pipeline import Pipeline
 
@@ -39,9 +40,10 @@ class TableModel(Pipeline):
         """A prediction for each row. It warns of columns that are unlike the training rows."""
         if hasattr(self, "summary_"):  # A clone that was fitted on one fold has seen too little.
             drift = Drift(self.preparation)
-            drift.add(X)
+            drift.add(taken := self.preparation.take(X))
             for message in drift.warnings():
                 warnings.warn(message, stacklevel=2)
+            X = taken if isinstance(taken, pd.DataFrame) else X  # It need not be read again.
         return super().predict(X, **parameters)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

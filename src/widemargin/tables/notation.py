@@ -1,18 +1,16 @@
 """Numbers as people write them, such as 1.234,5 or $1,200 or 12%, rewritten in plain notation."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from decimal import Decimal
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
+from widemargin.arrays import Values
 from widemargin.tables import units
-from widemargin.tables.cells import PLAIN_NUMBER, cell_error, exact_numbers, matches, texts
+from widemargin.tables.cells import cell_error, exact_numbers
+from widemargin.tables.texts import PLAIN_NUMBER, Texts, texts_by_column
 
 _SPACES = " \u00a0\u202f\u2009'’"
 _UNIT = f"[{_SPACES}]?[{units.CURRENCIES}]?[{_SPACES}]?"
@@ -63,54 +61,53 @@ class Notation:
 
         `witnesses` only show the table's decimal mark, and stay as written.
         """
-        found = {}
-        for name, dtype in frame.dtypes.items():
-            if dtype.kind not in "OU":
-                continue
-            array = texts(frame[name])
-            if not (n_with_digits := matches(array, "[0-9]").sum()):
-                continue
-            if self._is_training and (unit := units.shared_unit(array)):
-                self._units[name] = unit
-            if name in self._units:
-                array = units.without_unit(array, self._units[name])
-            fits = {mark: matches(array, pattern) for mark, pattern in _PATTERNS.items()}
-            is_number = fits["."] | fits[","]
-            if 2 * is_number.sum() > n_with_digits or name in self._habits.marks:
-                seen = self._marks.setdefault(name, set())
-                seen.update(a for a, b in (".,", ",.") if (fits[a] & ~fits[b]).any())
-            if name in witnesses:
-                continue
-            found[name] = array, fits
-            if name in self._marks:
-                amounts = pc.if_else(is_number, array, "")
-                if unit := units.one_currency(frame[name], amounts, self._units.get(name)):
-                    self._units[name] = unit
+        written = frame.loc[:, [dtype.kind in "OU" for dtype in frame.dtypes]]
+        found = []
+        for (name, column), texts in zip(written.items(), texts_by_column(written), strict=True):
+            if texts.matches("[0-9]").any():
+                texts = self._observe(column, texts, is_witness=name in witnesses)
+                found += [] if name in witnesses else [(column, texts)]
         if not found:
             return frame
-        result = {name: column.array for name, column in frame.items()}
-        for name, (array, fits) in found.items():
-            array = self._rewrite_column(frame[name], array, fits)
-            numbers = exact_numbers(array)
-            result[name] = pd.array(array, "string[pyarrow]") if numbers is None else numbers
-        return pd.DataFrame(result, frame.index)
+        result = {column.name: self._rewrite_column(column, texts) for column, texts in found}
+        kept = {name: column.array for name, column in frame.drop(columns=list(result)).items()}
+        return pd.DataFrame(kept | result, frame.index)[frame.columns]
 
-    def _rewrite_column(self, column: pd.Series, array: Any, fits: dict[str, Any]) -> Any:
-        has_comma = fits[","] & ~fits["."]
-        unusual = has_comma | (fits["."] & ~matches(array, PLAIN_NUMBER))
-        if (doubtful := fits["."] & fits[","] & matches(array, "[.,]")).any():
+    def _observe(self, column: pd.Series, texts: Texts, *, is_witness: bool) -> Texts:
+        """Note the column's unit and decimal marks, and take the unit off."""
+        name, n_with_digits = column.name, texts.matches("[0-9]").sum()
+        if self._is_training and (unit := units.shared_unit(texts)):
+            self._units[name] = unit
+        if name in self._units:
+            texts = units.without_unit(texts, self._units[name])
+        fits = {mark: texts.matches(pattern) for mark, pattern in _PATTERNS.items()}
+        is_number = fits["."] | fits[","]
+        if 2 * is_number.sum() > n_with_digits or name in self._habits.marks:
+            seen = self._marks.setdefault(name, set())
+            seen.update(a for a, b in (".,", ",.") if (fits[a] & ~fits[b]).any())
+        if is_witness or name not in self._marks:
+            return texts
+        if unit := units.one_currency(column, texts, is_number, self._units.get(name)):
+            self._units[name] = unit
+        return texts
+
+    def _rewrite_column(self, column: pd.Series, texts: Texts) -> Any:
+        fits_point, fits_comma = (texts.matches(_PATTERNS[mark]) for mark in ".,")
+        has_comma = fits_comma & ~fits_point
+        has_point = fits_point & ~texts.matches(PLAIN_NUMBER)
+        if (doubtful := fits_point & fits_comma & texts.matches("[.,]")).any():
             if column.name not in self._marks:  # It is mostly words.
-                unusual &= ~doubtful
+                has_point &= ~doubtful
             else:
-                mark = self._settled[column.name] = self._mark_for(column, doubtful)
+                mark = self._settled[column.name] = self._mark_for(column, texts, doubtful)
                 if mark == ",":
-                    has_comma, unusual = has_comma | doubtful, unusual | doubtful
-        if not unusual.any():
-            return array
-        cells = array.to_numpy(zero_copy_only=False)
-        marks = np.where(has_comma[unusual], ",", ".").tolist()
-        cells[unusual] = list(map(_plain, cells[unusual], marks))
-        return pa.array(cells, array.type)
+                    has_comma, has_point = has_comma | doubtful, has_point & ~doubtful
+        for mark, chosen in (".", has_point), (",", has_comma):
+            if chosen.any():
+                plain = _plain(texts.array.filter(chosen), mark)
+                texts = Texts.of(pc.replace_with_mask(texts.array, chosen, plain))
+        numbers = exact_numbers(texts)
+        return pd.array(texts.array, "string[pyarrow]") if numbers is None else numbers
 
     def _shown(self, name: Any) -> str | None:
         """The column's own mark, or else the one that the table shows and training did not."""
@@ -120,7 +117,7 @@ class Notation:
             seen = {it for at, marks in self._marks.items() for it in marks if it != usual.get(at)}
         return next(iter(seen)) if len(seen) == 1 else None
 
-    def _mark_for(self, column: pd.Series, doubtful: np.ndarray) -> str:
+    def _mark_for(self, column: pd.Series, texts: Texts, doubtful: Values) -> str:
         shown, usual = self._shown(column.name), self._habits.marks.get(str(column.name))
         if shown and self._given not in (None, shown):
             problem = f"is among numbers whose decimal mark is {shown!r}, against --decimal"
@@ -129,7 +126,7 @@ class Notation:
             usual = None  # New semicolons suggest a spreadsheet that writes decimal commas.
         if mark := shown or self._given or usual:
             return mark
-        has_comma = doubtful & matches(texts(column), ",")
+        has_comma = doubtful & texts.matches(",")
         if self._delimiter != ";" and not has_comma.any():
             return "."
         raise cell_error(
@@ -150,9 +147,10 @@ class Written(NamedTuple):
         return Notation(self.decimal, self.delimiter, habits)
 
 
-def _plain(text: str, mark: str) -> str:
-    digits = re.sub(f"[^-0-9eE{mark}]", "", text.replace("−", "-")).replace(mark, ".")
-    if digits.startswith("--"):
-        return text
-    number = Decimal(digits).scaleb(-2) if "%" in text else Decimal(digits)
-    return str(-abs(number) if text.startswith("(") else number)
+def _plain(array: Any, mark: str) -> Any:
+    """Each is a number with this decimal mark. Brackets make it negative, and % a hundredth."""
+    digits = pc.replace_substring(array, "−", "-")
+    digits = pc.replace_substring_regex(digits, f"[^-0-9eE(%{mark}]", "")
+    for old, new in (mark, "."), ("(-", "-"), ("(", "-"), ("%", "e-2"):
+        digits = pc.replace_substring(digits, old, new)
+    return digits

@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from widemargin.arrays import Matrix
-from widemargin.tables import cells, targets
+from widemargin.tables import targets
+from widemargin.tables.texts import matches, trimmed
 
 
 class Predictor:
@@ -72,9 +73,9 @@ def _inert(column: pd.Series) -> list[Any]:
     """The cells, with a quote before any that a spreadsheet would run as a formula."""
     if column.dtype.kind == "f" and not column.hasnans:
         return column.tolist()
-    texts = cells.texts(column)
-    is_formula = cells.matches(texts, r"(?s)^([=@＝＠]|[-+－＋].)")
-    is_formula &= ~cells.matches(texts, r"^[-+][0-9.,]+([eE][-+]?[0-9]+)?$")
+    texts = trimmed(column)
+    is_formula = matches(texts, r"(?s)^([=@＝＠]|[-+－＋].)")
+    is_formula &= ~matches(texts, r"^[-+][0-9.,]+([eE][-+]?[0-9]+)?$")
     marked = pc.replace_substring_regex(texts, "^", "'", max_replacements=1)
     # The csv module quotes a cell that has a line feed, but not one with only a carriage return.
     return pc.replace_substring_regex(

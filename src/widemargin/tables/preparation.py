@@ -1,7 +1,6 @@
 """From a raw table to the features of an SVM."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,17 +11,31 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from widemargin.arrays import Floats, Indices, Matrix, Values
 from widemargin.tables import cells, columns
+from widemargin.tables.kinds import CATEGORIES, NUMBERS
 from widemargin.tables.notation import Habits, Notation
+from widemargin.tables.texts import as_one_block
 
 _MOST_DENSE_CATEGORIES = 200
 
 
 def deviation(values: Floats) -> float:
-    """The standard deviation, safe from overflow, or 1 if the values do not vary."""
-    if values.min() == values.max():
-        return 1.0
-    size = float(np.abs(values).max())
-    return size * float((values / size).std())
+    """The standard deviation, or 1 if the values do not vary."""
+    return float(_deviations(values[:, None])[0])
+
+
+def _deviations(block: Floats) -> Floats:
+    """Of each column, without its gaps, and safe from overflow."""
+    lows, highs = np.nanmin(block, axis=0), np.nanmax(block, axis=0)
+    sizes = np.where(lows < highs, np.maximum(-lows, highs), 1.0)
+    shrunk = np.where(lows < highs, block, 0.0) / sizes
+    return np.where(lows < highs, sizes * np.nanstd(shrunk, axis=0), 1.0)
+
+
+def _standardisation(block: Floats) -> tuple[Floats, Floats]:
+    """Each column's centre and scale. One of nothing but 0 and 1 stays as it is."""
+    is_binary = ((block == 0) | (block == 1) | np.isnan(block)).all(axis=0)
+    centres, scales = np.nanmean(block, axis=0), _deviations(block)
+    return np.where(is_binary, 0.0, centres), np.where(is_binary, 1.0, scales)
 
 
 @dataclass(frozen=True)
@@ -37,20 +50,19 @@ class NumberColumn:
     low: float
     high: float
 
-    @classmethod
-    def learn(cls, name: str, values: Floats, *, scaled: bool) -> Self:
-        known = np.sort(values[~np.isnan(values)])
-        empty_share = 1 - len(known) / len(values)
-        if not len(known):  # Nothing was learnt about it, so it must not count.
-            return cls(name, empty_share, 0.0, 0.0, math.inf, -math.inf, math.inf)
-        low, below, above, high = known[[0, (len(known) - 1) // 2, len(known) // 2, -1]].tolist()
-        fill = below / 2 + above / 2
-        if not scaled or ((known == 0) | (known == 1)).all():
-            return cls(name, empty_share, fill, 0.0, 1.0, low, high)
-        return cls(name, empty_share, fill, float(known.mean()), deviation(known), low, high)
 
-    def encode(self, values: Floats) -> Floats:
-        return (np.where(np.isnan(values), self.fill, values) - self.centre) / self.scale
+def _learn_numbers(names: Sequence[str], block: Floats, *, scaled: bool) -> list[NumberColumn]:
+    ordered, counts = np.sort(block, axis=0), (~np.isnan(block)).sum(axis=0)
+    ordered[:, counts == 0] = 0.0
+    places = np.array([0 * counts, (counts - 1) // 2, counts // 2, counts - 1])
+    lows, below, above, highs = np.take_along_axis(ordered, places, axis=0)
+    centres, scales = np.zeros(len(names)), np.ones(len(names))
+    if scaled:
+        centres, scales = _standardisation(ordered)
+    # Nothing was learnt about an empty column, so it must not count.
+    scales[counts == 0], lows[counts == 0], highs[counts == 0] = np.inf, -np.inf, np.inf
+    fields = np.c_[1 - counts / len(block), below / 2 + above / 2, centres, scales, lows, highs]
+    return [NumberColumn(name, *it) for name, it in zip(names, fields.tolist(), strict=True)]
 
 
 @dataclass(frozen=True)
@@ -63,14 +75,7 @@ class CategoryColumn:
 
     @classmethod
     def learn(cls, name: str, levels: cells.Levels) -> Self:
-        empty_share = float((levels.positions_in([""]) == 0).mean())
-        return cls(name, empty_share, tuple(sorted(levels.keys)))
-
-    def encode(self, levels: cells.Levels) -> Matrix:
-        places = levels.positions_in(self.categories)
-        rows = np.flatnonzero(places >= 0)
-        shape = len(places), len(self.categories)
-        return sp.csr_array((np.ones(len(rows)), (rows, places[rows])), shape=shape)
+        return cls(name, float(levels.is_missing.mean()), tuple(sorted(levels.keys)))
 
 
 class Preparation(TransformerMixin, BaseEstimator):
@@ -91,12 +96,12 @@ class Preparation(TransformerMixin, BaseEstimator):
         self.kinds, self.layout, self.missing, self.scale = kinds, layout, missing, scale
         self.habits = habits or Habits()
 
-    def _names(self, kind: str) -> list[str]:
+    def names_of(self, kind: str) -> list[str]:
         return [name for name, its_kind in self.kinds.items() if its_kind == kind]
 
     def take(self, X: Any, notation: Notation | None = None) -> pd.DataFrame:
-        """The columns in use, under their training names, with the numbers first and as floats."""
-        frame, numeric = columns.named(X, self.layout), self._names(columns.NUMBERS)
+        """The columns in use, under their training names: numbers as floats, then categories."""
+        frame, numeric = columns.named(X, self.layout), self.names_of(NUMBERS)
         present = dict.fromkeys(frame.columns)
 
         def chosen(names: list[str]) -> pd.DataFrame:
@@ -104,41 +109,51 @@ class Preparation(TransformerMixin, BaseEstimator):
 
         witnesses = [it for it in self.habits.marks if it in present and it not in self.kinds]
         notation = notation or Notation(habits=self.habits)
-        plain = notation.rewrite(chosen(numeric + witnesses), witnesses)
-        numbers = cells.require_number_block(plain.iloc[:, : len(numeric)], self.missing)
-        taken = pd.DataFrame(numbers, columns=numeric, copy=False)
-        others = chosen(self._names(columns.CATEGORIES)).reset_index(drop=True)
-        return pd.concat([taken, others], axis="columns").set_axis(frame.index)
+        plain = notation.rewrite(chosen(numeric + witnesses), set(witnesses))
+        return self.joined(plain.iloc[:, : len(numeric)], chosen(self.names_of(CATEGORIES)))
+
+    def joined(self, plain: pd.DataFrame, categories: pd.DataFrame) -> pd.DataFrame:
+        """As `take`, from numbers that are in plain notation already."""
+        block = cells.require_number_block(plain, self.missing)
+        numbers = pd.DataFrame(block, columns=plain.columns, copy=False)
+        parts = numbers, as_one_block(categories).reset_index(drop=True)
+        return pd.concat(parts, axis="columns").set_axis(plain.index)
 
     def quantities(self, target: pd.Series, notation: Notation | None = None) -> pd.Series:
         """A regression's target in plain notation."""
         notation, name = notation or Notation(habits=self.habits), self.layout.target
         return notation.rewrite(target.to_frame(name))[name].rename(target.name)
 
+    def split(self, taken: pd.DataFrame) -> tuple[Floats, Iterator[cells.Levels]]:
+        """The numbers and the categories of what `take` gave."""
+        count = len(self.names_of(NUMBERS))
+        levels = cells.levels_by_column(taken.iloc[:, count:], self.missing)
+        return taken.iloc[:, :count].to_numpy(float), levels
+
     def fit(self, X: Any, y: Any = None) -> Self:
-        frame, numeric = self.take(X), self._names(columns.NUMBERS)
-        self.numbers_ = [
-            NumberColumn.learn(name, values, scaled=self.scale)
-            for name, values in zip(numeric, frame[numeric].to_numpy(float).T, strict=True)
-        ]
-        self.categories_ = [
-            CategoryColumn.learn(name, cells.read_levels(frame[name], self.missing))
-            for name in self._names(columns.CATEGORIES)
-        ]
+        numbers, levels = self.split(self.take(X))
+        self.numbers_ = _learn_numbers(self.names_of(NUMBERS), numbers, scaled=self.scale)
+        self.categories_ = list(map(CategoryColumn.learn, self.names_of(CATEGORIES), levels))
         return self
 
     def transform(self, X: Any) -> Matrix:
-        frame = self.take(X)
-        numbers = frame.iloc[:, : len(self.numbers_)].to_numpy(float, copy=True)
-        for place, column in enumerate(self.numbers_):
-            numbers[:, place] = column.encode(numbers[:, place])
-        blocks = [
-            column.encode(cells.read_levels(frame[column.name], self.missing))
-            for column in self.categories_
-        ]
-        if sum(block.shape[1] for block in blocks) > _MOST_DENSE_CATEGORIES:
-            return sp.hstack([sp.csr_array(numbers), *blocks], "csr")
-        return np.hstack([numbers, *(block.toarray() for block in blocks)])
+        return self.encode(self.take(X))
+
+    def encode(self, taken: pd.DataFrame) -> Matrix:
+        """The features of what `take` gave."""
+        numbers, levels = self.split(taken)
+        rules = np.array([(it.fill, it.centre, it.scale) for it in self.numbers_]).reshape(-1, 3)
+        numbers = (np.where(np.isnan(numbers), rules[:, 0], numbers) - rules[:, 1]) / rules[:, 2]
+        places = np.empty((len(taken), len(self.categories_)), np.intp)
+        for at, (column, own) in enumerate(zip(self.categories_, levels, strict=True)):
+            places[:, at] = own.positions_in(column.categories)
+        starts = np.cumsum([0, *(len(column.categories) for column in self.categories_)])
+        is_known = places >= 0
+        indices, ends = (places + starts[:-1])[is_known], np.r_[0, is_known.sum(axis=1).cumsum()]
+        ones = sp.csr_array((np.ones(len(indices)), indices, ends), shape=(len(taken), starts[-1]))
+        if starts[-1] > _MOST_DENSE_CATEGORIES:
+            return sp.hstack([sp.csr_array(numbers), ones], "csr")
+        return np.hstack([numbers, ones.toarray()])
 
     def get_feature_names_out(self, input_features: Any = None) -> Values:
         names = [column.name for column in self.numbers_] + [
@@ -168,9 +183,10 @@ class SparsePreparation(TransformerMixin, BaseEstimator):
         self.centres_, self.scales_ = np.zeros(used.shape[1]), np.ones(used.shape[1])
         if self.scale:
             self.scales_ = np.maximum(1, np.maximum(-self.lows_, self.highs_))
-            for place in np.flatnonzero(2 * np.diff(used.indptr) > X.shape[0]):
-                column = NumberColumn.learn("", used[:, [place]].toarray().ravel(), scaled=True)
-                self.centres_[place], self.scales_[place] = column.centre, column.scale
+            filled = np.flatnonzero(2 * np.diff(used.indptr) > X.shape[0])
+            self.centres_[filled], self.scales_[filled] = _standardisation(
+                used[:, filled].toarray()
+            )
         return self
 
     def take(self, X: Any) -> Matrix:
@@ -183,8 +199,11 @@ class SparsePreparation(TransformerMixin, BaseEstimator):
         return sp.csr_array((entries.data[kept].astype(np.float64), where), shape=shape)
 
     def transform(self, X: Any) -> Matrix:
-        used = self.take(X)
-        used = used - sp.csr_array(self.centres_[None])[np.zeros(used.shape[0], np.intp)]
+        return self.encode(self.take(X))
+
+    def encode(self, taken: Matrix) -> Matrix:
+        """The features of what `take` gave."""
+        used = taken - sp.csr_array(self.centres_[None])[np.zeros(taken.shape[0], np.intp)]
         used.data /= self.scales_[used.indices]
         return used
 

@@ -29,6 +29,7 @@ _SUFFIXES = {
 _LIBSVM_LINE = re.compile(r"^[ \t]*[-+.\d]+[ \t]+(qid|\d+):[^\s:,;]+(\s|$)", re.MULTILINE)
 _UNLABELLED_LIBSVM = re.compile(r"\s*(\d+:[-+.\deE]+(\s+|$))+$")
 _PART_CELLS, _FEWEST_PART_ROWS, _HEAD_ROWS = 1 << 18, 1024, 100
+_WIDE = 500  # columns
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ class TableFile:
         layout: columns.Layout | None,
     ) -> Iterator[pd.DataFrame]:
         records, ahead = itertools.tee(records)
-        if not (head := list(itertools.islice(filter(body.is_filled, ahead), _HEAD_ROWS))):
+        if not (head := _head(ahead)):
             return iter(())
         header, texts = self._dialect.header, [cells for _, cells in head]
         start, self.has_header = heading.find_start(texts, expected, header)
@@ -162,6 +163,15 @@ class TableFile:
         return _frames(rows if self._dialect.keep_last_row else body.without_totals(rows), names)
 
 
+def _head(records: Iterator[Record]) -> list[Record]:
+    """Enough rows to tell where the table starts. Of a very wide one, a fifth as many will do."""
+    filled = filter(body.is_filled, records)
+    head = list(itertools.islice(filled, _HEAD_ROWS // 5))
+    if sum(len(cells) for _, cells in head) < _WIDE * len(head):
+        head += itertools.islice(filled, _HEAD_ROWS - len(head))
+    return head
+
+
 def _refuse_spaces(rows: list[list[str]], expected: Collection[str]) -> None:
     if len(rows[0]) > 1 or columns.folded(rows[0][0]) in map(columns.folded, expected):
         return
@@ -181,8 +191,8 @@ def _frames(records: Iterator[Record], names: list[str]) -> Iterator[pd.DataFram
                     )
                 del cells[width:]
         numbers, rows = zip(*part, strict=True)
-        texts = np.array(rows, object)
-        by_place = {at: pd.array(texts[:, at], "string[pyarrow]") for at in range(width)}
+        texts = pa.array(list(itertools.chain.from_iterable(rows)), pa.large_string())
+        by_place = {at: pd.arrays.ArrowStringArray(texts[at::width]) for at in range(width)}
         yield columns.named(pd.DataFrame(by_place, np.array(numbers)).set_axis(names, axis=1))
 
 

@@ -51,22 +51,20 @@ def _fingerprints(tables: Sequence[Any], targets: Sequence[Values]) -> tuple[Val
         turns = (salts % np.uint64(n_rows)).astype(np.intp)
         np.add.at(shuffled, (rng.permutation(n_rows)[rows] + turns) % n_rows, hashes)
         return actual, shuffled
-    for name in tables[0].columns:
-        hashes = np.concatenate([_cell_hashes(X[name]) for X in tables])
-        actual, shuffled = (
-            hash_array(actual) ^ hashes,
-            hash_array(shuffled) ^ rng.permutation(hashes),
-        )
-    return actual, shuffled
+    hashes = np.concatenate([_cell_hashes(X) for X in tables], axis=1)
+    hashes ^= hash_array(np.arange(1, len(hashes) + 1))[:, None]
+    hashes = hash_array(hashes.ravel()).reshape(hashes.shape)
+    return actual + hashes.sum(axis=0), shuffled + rng.permuted(hashes, axis=1).sum(axis=0)
 
 
-def _cell_hashes(column: pd.Series) -> Values:
-    if cells.has_numeric_type(column):
-        return hash_array(column.to_numpy(float, na_value=np.inf) + 0.0)
-    # Categories that are numbers must hash alike whether they came as text or with a type.
-    levels = cells.read_levels(column)
-    values = pd.to_numeric(pd.Series(levels.keys).replace("", "inf"), errors="coerce").to_numpy(
-        float
-    )
-    words = hash_array(np.array(levels.keys, object))
-    return np.where(np.isnan(values), words, hash_array(values + 0.0))[levels.codes]
+def _cell_hashes(taken: pd.DataFrame) -> Values:
+    """A row of hashes for each column."""
+    numbers = taken.select_dtypes(float).to_numpy(float, na_value=np.inf).T + 0.0
+    hashes = [hash_array(numbers.ravel()).reshape(numbers.shape)]
+    for levels in cells.levels_by_column(taken.select_dtypes(exclude=float)):
+        # A category that is a number must hash alike however a program has respelt it.
+        keys = [
+            key if (value := cells.value_of(key)) is None else str(value) for key in levels.keys
+        ]
+        hashes.append(hash_array(np.array(keys, object), categorize=False)[None, levels.codes])
+    return np.concatenate(hashes)

@@ -7,7 +7,8 @@ import numpy as np
 from widemargin.formats.archive import require
 from widemargin.formats.kernel_model import fields_of, require_floats, require_positions
 from widemargin.tables.cells import Missing
-from widemargin.tables.columns import CATEGORIES, NUMBERS, Layout
+from widemargin.tables.columns import Layout
+from widemargin.tables.kinds import CATEGORIES, NUMBERS
 from widemargin.tables.notation import Habits
 from widemargin.tables.preparation import (
     CategoryColumn,

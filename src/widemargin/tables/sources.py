@@ -3,12 +3,10 @@
 import csv
 import io
 import itertools
-import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import charset_normalizer
-import clevercsv
 import python_calamine
 
 from widemargin.formats.text import open_bytes
@@ -22,7 +20,6 @@ _BLOCK = 1 << 16
 _LONGEST_CELL = 1 << 24
 # Detection cannot tell the Western code page from its neighbours, so they need --encoding.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")  # No Western word has four accents in a row.
 _END = "\0end"
 
 
@@ -34,7 +31,7 @@ def detect_encoding(path: PathLike) -> str:
     if b"\0" in sample:  # In UTF-16 a line ends in the middle of a character.
         sample = sample[: len(sample) // 4 * 4]
     best = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=0.9).best()
-    if best is None or (best.encoding == "cp1252" and _OTHER_SCRIPT.search(sample)):
+    if best is None:
         raise TableError("this is not text in UTF-8, UTF-16 or Windows-1252: use --encoding")
     return best.encoding
 
@@ -51,6 +48,11 @@ def _lines(path: PathLike, encoding: str) -> Iterator[str]:
 def detect_delimiter(path: PathLike, encoding: str) -> str:
     lines = list(itertools.islice(filter(str.strip, _lines(path, encoding)), 40))
     sample = "".join(lines[: max(3, _BLOCK // 4 // max(map(len, lines), default=1))])
+    if not any(other in sample for other in ";\t|"):
+        return ","
+
+    import clevercsv  # It takes as long to import as a small table takes to train on.
+
     dialect = clevercsv.Detector().detect(sample[:_BLOCK], delimiters=[",", ";", "\t", "|"])
     return getattr(dialect, "delimiter", None) or ","
 

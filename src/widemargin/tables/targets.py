@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from widemargin.arrays import Values
-from widemargin.tables import cells, columns
+from widemargin.tables import cells
+from widemargin.tables.kinds import holds_numbers
+from widemargin.tables.texts import trimmed
 
 CLASSIFICATION, REGRESSION = "classification", "regression"
 _SURELY_CLASSES, _POSSIBLY_CLASSES = 10, 100  # distinct whole numbers
@@ -17,7 +19,7 @@ _SURELY_CLASSES, _POSSIBLY_CLASSES = 10, 100  # distinct whole numbers
 def choose_task(column: pd.Series, missing: cells.Missing) -> tuple[str, str]:
     """The task, and the reason for it."""
     numbers = cells.read_numbers(column, missing)
-    if not columns.holds_numbers(column, numbers, "--task classification"):
+    if not holds_numbers(column, numbers, "--task classification"):
         return CLASSIFICATION, "the target holds words"
     values, counts = np.unique(numbers.values[~np.isnan(numbers.values)], return_counts=True)
     reason = f"the target has {len(values):,} distinct values"
@@ -43,7 +45,7 @@ def read_target(
     gaps = tuple(text for text in missing.among_numbers if text not in cells.NONE_WORDS)
     numbers = cells.read_numbers(column, replace(missing, among_numbers=gaps))
     is_numeric = not numbers.is_word.any() and len(pd.unique(numbers.values)) > 2
-    known = cells.read_levels(column, missing).positions_in([""]) < 0
+    known = ~cells.read_levels(column, missing).is_missing
     if is_numeric:
         known &= ~np.isnan(numbers.values)
     column = column[known]
@@ -77,7 +79,7 @@ def _labels(column: pd.Series) -> Values:
     if column.dtype.kind in "iub":
         return np.array(column.tolist())
     codes = cells.read_levels(column, cells.ONLY_EMPTY).codes
-    written = pd.DataFrame({"code": codes, "text": cells.texts(column).to_pandas()})
+    written = pd.DataFrame({"code": codes, "text": trimmed(column).to_pandas()})
     commonest = written.value_counts().reset_index().drop_duplicates("code").sort_values("code")
     spellings = commonest["text"].tolist()
     if column.dtype.kind == "f":  # Whole numbers become floats when a column has gaps.

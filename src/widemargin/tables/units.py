@@ -1,11 +1,14 @@
 """The unit or currency that the numbers of a column carry."""
 
+import re
 from typing import Any
 
 import pandas as pd
 import pyarrow.compute as pc
 
-from widemargin.tables.cells import cell_error, matches
+from widemargin.arrays import Values
+from widemargin.tables.cells import cell_error
+from widemargin.tables.texts import Texts
 
 CURRENCIES = "$€£¥₹"
 _GAP = "[ \u00a0\u202f]"
@@ -19,29 +22,38 @@ def _units(array: Any) -> Any:
     return pc.utf8_trim_whitespace(pc.replace_substring_regex(array, _AMOUNT, ""))
 
 
-def shared_unit(array: Any) -> str | None:
+def shared_unit(texts: Texts) -> str | None:
     """The unit, such as kg or R$, if every cell that has a digit has the same one."""
-    amounts = array.filter(matches(array, "[0-9]"))
-    if not (matches(amounts[:1], WITH_UNIT).any() and matches(amounts, WITH_UNIT).all()):
+    if not texts.matches(WITH_UNIT)[has_digit := texts.matches("[0-9]")].all():
         return None
-    amounts = amounts.unique()  # A single one, such as 4WD among other words, is a name.
+    # A single amount, such as 4WD among other words, is a name.
+    amounts = texts.array.filter(has_digit).unique()
     units = _units(amounts).unique()
     return units[0].as_py() if len(units) == 1 < len(amounts) else None
 
 
-def without_unit(array: Any, unit: str) -> Any:
-    has_it = matches(array, WITH_UNIT) & pc.equal(_units(array), unit).to_numpy(False)
+def without_unit(texts: Texts, unit: str) -> Texts:
+    if not (has_one := texts.matches(WITH_UNIT)).any():
+        return texts
+    array = texts.array
     bare = pc.utf8_trim_whitespace(pc.replace_substring(array, unit, ""))
-    return pc.if_else(has_it, bare, array)
+    return Texts.of(
+        pc.if_else(has_one & pc.equal(_units(array), unit).to_numpy(False), bare, array)
+    )
 
 
-def one_currency(column: pd.Series, amounts: Any, known: str | None) -> str | None:
+def one_currency(
+    column: pd.Series, texts: Texts, is_amount: Values, known: str | None
+) -> str | None:
     """The column's unit: `known`, or else its first currency sign. Another sign is an error."""
-    if not (signed := matches(amounts, f"[{CURRENCIES}]")).any():
+    if not (signed := is_amount & texts.matches(f"[{CURRENCIES}]")).any():
         return known
-    signs = pc.replace_substring_regex(amounts, f"[^{CURRENCIES}]", "").to_numpy(False)
-    known = known or signs[signed.argmax()]
-    if (is_other := signed & (signs != known)).any():
+    known = known or "".join(filter(CURRENCIES.__contains__, texts.array[signed.argmax()].as_py()))
+    neither = f"[^{CURRENCIES}]*"
+    if (
+        is_other := signed
+        & ~texts.matches(f"^{neither}{neither.join(map(re.escape, known))}{neither}$")
+    ).any():
         problem = f"is not in {known} like the others: convert it, or train with --categorical"
         raise cell_error(column, int(is_other.argmax()), problem)
     return known
