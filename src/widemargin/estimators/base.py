@@ -14,12 +14,12 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_consistent_length, check_X_y
+from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from widemargin.arrays import Floats, Matrix
-from widemargin.estimators import devices, diagnosis, validation
+from widemargin.arrays import Chunked, Floats, Matrix
+from widemargin.estimators import dask_input, devices, diagnosis, validation
 from widemargin.estimators.parameters import N_JOBS, POSITIVE
 from widemargin.kernels.formulas import FORMULAS, FormulaKernel
 from widemargin.kernels.given import CallableKernel, PrecomputedKernel, count_rows
@@ -115,7 +115,8 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
         self : object
             The fitted estimator.
         """
-        return self._fit(X, y, sample_weight)
+        with dask_input.training_data(self, X, y, sample_weight) as data:
+            return self._fit(*data)
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         started = time.perf_counter()
@@ -130,7 +131,7 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
                 kernel = self._make_kernel(X, weights)
                 progress = Progress(type(self).__name__, visible=bool(self.verbose))
                 with progress, Team(self.n_jobs) as team:
-                    trainer = Trainer(
+                    trainer = _trainer_for(X)(
                         X,
                         devices.placed(kernel, self.device),
                         float(self.tol),
@@ -174,15 +175,14 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
             if y is None:
                 return X, None
             check_consistent_length(X, y)
-            return X, check_X_y(np.zeros((count_rows(X), 1)), y, estimator=self)[1]
-        checked = validate_data(self, X, y, **validation.ARRAY_RULES)
-        X, y = (checked, None) if y is None else checked
+            return X, validation.check_targets(self, y, count_rows(X))
+        X, y = validation.check_training_data(self, X, y)
         if self.kernel == "precomputed" and X.shape[0] != X.shape[1]:
             raise ValueError(
                 "Precomputed matrix must be a square matrix. "
                 f"Input is a {X.shape[0]}x{X.shape[1]} matrix."
             )
-        return validation.canonical(X), y
+        return X, y
 
     def _make_kernel(self, X: Matrix, weights: Floats) -> Kernel:
         self._gamma = 0.0
@@ -212,8 +212,8 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
         self.support_vectors_: Matrix = model.vectors if has_vectors else np.empty((0, 0))
         self.n_support_ = model.n_support.astype(np.int32)
         self.dual_coef_: Matrix = self._sign * model.coefficients
-        if sp.issparse(self.support_vectors_):
-            self.dual_coef_ = type(X)(self.dual_coef_)
+        if has_vectors and sp.issparse(model.vectors):
+            self.dual_coef_ = type(model.vectors)(self.dual_coef_)
         self.intercept_ = self._sign * model.intercepts + 0.0  # never -0.0
         self.shape_fit_: tuple[int, ...] = X.shape if hasattr(X, "shape") else (len(X),)
         self.fit_status_ = int(self.certificate_.status != "optimal")
@@ -268,6 +268,14 @@ class SingleFunctionEstimator(KernelEstimator):
         (certificate,) = certificates
         assert certificate is not None
         self.certificate_, self.n_iter_ = certificate, certificate.n_steps
+
+
+def _trainer_for(X: Matrix) -> type[Trainer]:
+    if not isinstance(X, Chunked):
+        return Trainer
+    from widemargin.cluster.training import ClusterTrainer
+
+    return ClusterTrainer
 
 
 def _indexable(X: Any) -> Any:

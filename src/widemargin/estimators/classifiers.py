@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 
 from widemargin import voting
 from widemargin.arrays import Floats
-from widemargin.estimators import diagnosis, validation
+from widemargin.estimators import dask_input, diagnosis, validation
 from widemargin.estimators.base import KernelEstimator, Plan
 from widemargin.estimators.parameters import documented, keep_parameters
 from widemargin.solvers.certificate import Certificate, worst_of
@@ -30,7 +30,7 @@ def _has_probabilities(estimator: "KernelClassifier") -> bool:
     return True
 
 
-class KernelClassifier(ClassifierMixin, KernelEstimator):
+class KernelClassifier(dask_input.ScoresDask, ClassifierMixin, KernelEstimator):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **KernelEstimator._parameter_constraints,
         "class_weight": [StrOptions({"balanced"}), dict, None],
@@ -78,6 +78,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
     def _sign(self) -> float:
         return -1.0 if len(self.classes_) == 2 else 1.0
 
+    @dask_input.lazy
     def decision_function(self, X: Any) -> Floats:
         """The decision values, in float64.
 
@@ -102,6 +103,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
 
         return np.ascontiguousarray(self._map_decisions(X, convert))
 
+    @dask_input.lazy
     def predict(self, X: Any) -> Any:
         """The class that wins the most one-against-one votes.
 
@@ -128,6 +130,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         ]
 
     @available_if(_has_probabilities)
+    @dask_input.lazy
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class. The likeliest can differ from what `predict` gives.
 
@@ -151,6 +154,7 @@ class KernelClassifier(ClassifierMixin, KernelEstimator):
         )
 
     @available_if(_has_probabilities)
+    @dask_input.lazy
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba(X)`."""
         return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))

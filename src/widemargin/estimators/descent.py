@@ -11,7 +11,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import validate_data
 
 from widemargin.arrays import Floats, Indices
-from widemargin.estimators import validation
+from widemargin.estimators import dask_input, validation
 from widemargin.estimators.parameters import POSITIVE, documented, keep_parameters
 from widemargin.solvers.linear.descent import follow
 
@@ -68,6 +68,7 @@ class GradientDescentSVC(LinearClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Take the steps. The later of the two classes is y = +1."""
         self._validate_params()
+        dask_input.refuse(X, "GradientDescentSVC", "Use LinearSVC")
         with validation.all_or_nothing(self):
             X, y = validate_data(self, X, y, **validation.ARRAY_RULES)
             self.classes_, labels = validation.encode_labels(y)

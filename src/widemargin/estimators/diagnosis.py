@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.arrays import Matrix
+from widemargin.arrays import Floats, Indices, Matrix, over_chunks
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.solution import ScaleError
 
@@ -14,14 +14,24 @@ _EARLY = "Solver terminated early (max_iter={}), and so failed to converge."
 _EASIER = "A lower C or a higher tol makes the problem easier."
 
 
+def _magnitudes(X: Matrix) -> tuple[Indices, Floats]:
+    """The largest magnitude in each column that has values."""
+    if sp.issparse(X):
+        return _largest_by_column(X.indices, np.abs(X.data))
+    return np.arange(X.shape[1]), np.maximum(X.max(axis=0), -X.min(axis=0))
+
+
+def _largest_by_column(columns: Indices, values: Floats) -> tuple[Indices, Floats]:
+    distinct, places = np.unique(columns, return_inverse=True)
+    largest = np.zeros(len(distinct))
+    np.maximum.at(largest, places, values)
+    return distinct, largest
+
+
 def scale_advice(X: Matrix, names: Any) -> str:
     """Name the features of X that are large, if there are any, and the remedy."""
-    if sp.issparse(X):
-        columns, entry_columns = np.unique(X.indices, return_inverse=True)
-        sizes = np.zeros(len(columns))
-        np.maximum.at(sizes, entry_columns, np.abs(X.data))
-    else:
-        columns, sizes = np.arange(X.shape[1]), np.maximum(X.max(axis=0), -X.min(axis=0))
+    found = zip(*over_chunks(_magnitudes, X), strict=True)
+    columns, sizes = _largest_by_column(*map(np.concatenate, found))
     largest = sizes.max(initial=0.0)
     remedy = " Scale the features, for example with sklearn.preprocessing.StandardScaler."
     if 0 < largest < 1e-30:

@@ -12,10 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model._base import LinearClassifierMixin, LinearModel, SparseCoefMixin
 from sklearn.utils import Tags, check_X_y
 from sklearn.utils._param_validation import Interval, StrOptions, validate_params
-from sklearn.utils.validation import validate_data
 
-from widemargin.arrays import Floats
-from widemargin.estimators import diagnosis, validation
+from widemargin.arrays import Chunked, Floats, Matrix
+from widemargin.estimators import dask_input, diagnosis, validation
 from widemargin.estimators.parameters import N_JOBS, POSITIVE, documented, keep_parameters
 from widemargin.runtime.threads import Team
 from widemargin.solvers.certificate import Certificate, worst_of
@@ -81,10 +80,14 @@ class LinearEstimator(BaseEstimator, metaclass=ABCMeta):
 
         X is an array or a sparse matrix. A row of `sample_weight` k counts as k copies of it.
         """
+        with dask_input.training_data(self, X, y, sample_weight) as data:
+            return self._fit(*data)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         self._validate_params()
         with validation.all_or_nothing(self):
-            X, y = validate_data(self, X, y, **validation.ARRAY_RULES)
-            X, names = validation.canonical(X), getattr(self, "feature_names_in_", None)
+            X, y = validation.check_training_data(self, X, y)
+            names = getattr(self, "feature_names_in_", None)
             train = self._plan(y, validation.check_weights(sample_weight, X.shape[0]))
             if (
                 size := X.shape[1] * max(1, len(getattr(self, "classes_", ())) - 1)
@@ -98,7 +101,7 @@ class LinearEstimator(BaseEstimator, metaclass=ABCMeta):
             try:
                 with progress, Team(self.n_jobs) as team:
                     limits = float(self.tol), int(self.max_iter)
-                    fit = train(LinearTrainer(Features(X), bias, *limits, team, progress))
+                    fit = train(_trainer(X, bias, *limits, team, progress))
             except ScaleError as error:
                 advice = diagnosis.scale_advice(X, names) or " Lower C, or scale y."
                 raise ValueError(f"{error}{advice}") from None
@@ -107,12 +110,21 @@ class LinearEstimator(BaseEstimator, metaclass=ABCMeta):
             self.n_iter_ = max(certificate.n_steps for certificate in fit.certificates)
         if self.certificate_.status != "optimal":
             text = diagnosis.linear_shortfall(self.certificate_, diagnosis.scale_advice(X, names))
-            warnings.warn(text, ConvergenceWarning, stacklevel=2)
+            warnings.warn(text, ConvergenceWarning, stacklevel=3)
         return self
 
 
+def _trainer(X: Matrix, *settings: Any) -> LinearTrainer:
+    if not isinstance(X, Chunked):
+        return LinearTrainer(Features(X), *settings)
+    from widemargin.cluster.design import ClusterFeatures
+    from widemargin.cluster.training import ClusterLinearTrainer
+
+    return ClusterLinearTrainer(ClusterFeatures(X), *settings)  # type: ignore[arg-type]
+
+
 @documented
-class LinearSVC(LinearClassifierMixin, SparseCoefMixin, LinearEstimator):
+class LinearSVC(dask_input.ScoresDask, LinearClassifierMixin, SparseCoefMixin, LinearEstimator):
     """Linear classification, in place of `sklearn.svm.LinearSVC`.
 
     For each class against the rest it minimises penalty(w, b) + C Σ loss(y·f(x)).
@@ -157,6 +169,8 @@ class LinearSVC(LinearClassifierMixin, SparseCoefMixin, LinearEstimator):
     penalty: str
     multi_class: str
     class_weight: dict[Any, float] | str | None
+    decision_function = dask_input.lazy(LinearClassifierMixin.decision_function)
+    predict = dask_input.lazy(LinearClassifierMixin.predict)
 
     def _plan(self, y: Any, weights: Floats) -> Callable[[LinearTrainer], LinearFit]:
         self.classes_, labels = validation.encode_labels(y, _MOST_CLASSES)
@@ -181,7 +195,7 @@ class LinearSVC(LinearClassifierMixin, SparseCoefMixin, LinearEstimator):
 
 
 @documented
-class LinearSVR(RegressorMixin, LinearEstimator, LinearModel):
+class LinearSVR(dask_input.ScoresDask, RegressorMixin, LinearEstimator, LinearModel):
     """Linear regression with a tube, in place of `sklearn.svm.LinearSVR`.
 
     It minimises ½‖(w, b)‖² + C Σ max(0, |y - f(x)| - epsilon), or with that loss squared.
@@ -218,6 +232,7 @@ class LinearSVR(RegressorMixin, LinearEstimator, LinearModel):
         keep_parameters(self, locals())
 
     epsilon: float
+    predict = dask_input.lazy(LinearModel.predict)
 
     def _plan(self, y: Any, weights: Floats) -> Callable[[LinearTrainer], LinearFit]:
         targets, squared = validation.check_quantities(y), self.loss.startswith("squared")

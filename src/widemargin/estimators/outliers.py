@@ -9,6 +9,7 @@ from sklearn.base import OutlierMixin
 from sklearn.utils._param_validation import Interval
 
 from widemargin.arrays import Floats, Indices
+from widemargin.estimators import dask_input
 from widemargin.estimators.base import Plan, SingleFunctionEstimator
 from widemargin.estimators.parameters import documented, keep_parameters
 from widemargin.training.reductions import OneClass
@@ -66,7 +67,8 @@ class OneClassSVM(OutlierMixin, SingleFunctionEstimator):
         self : object
             The fitted estimator.
         """
-        return self._fit(X, None, sample_weight)
+        with dask_input.training_data(self, X, None, sample_weight) as data:
+            return self._fit(*data)
 
     def _plan(self, y: None, weights: Floats) -> Plan:
         return lambda trainer, guesses: train_single(
@@ -78,14 +80,17 @@ class OneClassSVM(OutlierMixin, SingleFunctionEstimator):
         """What `decision_function` subtracts from `score_samples`."""
         return -self.intercept_
 
+    @dask_input.lazy
     def decision_function(self, X: Any) -> Floats:
         """For each row of X, a value that is negative outside the frontier and not inside."""
         return self._map_decisions(X, lambda values: values[0])
 
+    @dask_input.lazy
     def score_samples(self, X: Any) -> Floats:
         """For each row of X, a score that is lower the more unusual the row is."""
         return self.decision_function(X) + self.offset_
 
+    @dask_input.lazy
     def predict(self, X: Any) -> Indices:
         """For each row of X, -1 outside the frontier, and +1 on it or inside."""
         return self._map_decisions(

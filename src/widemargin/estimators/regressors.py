@@ -10,7 +10,7 @@ from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval
 
 from widemargin.arrays import Floats
-from widemargin.estimators import validation
+from widemargin.estimators import dask_input, validation
 from widemargin.estimators.base import Plan, SingleFunctionEstimator
 from widemargin.estimators.parameters import POSITIVE, documented, keep_parameters
 from widemargin.solvers.certificate import Certificate
@@ -18,7 +18,7 @@ from widemargin.training.reductions import NuRegression, Reduction, Regression
 from widemargin.training.single import train_single
 
 
-class KernelRegressor(RegressorMixin, SingleFunctionEstimator):
+class KernelRegressor(dask_input.ScoresDask, RegressorMixin, SingleFunctionEstimator):
     @abstractmethod
     def _reduction(self) -> Reduction: ...
 
@@ -31,6 +31,7 @@ class KernelRegressor(RegressorMixin, SingleFunctionEstimator):
     def _size_of_values(self, y: Any) -> float:
         return float(validation.check_quantities(y).std())
 
+    @dask_input.lazy
     def predict(self, X: Any) -> Floats:
         """The predicted quantities, in float64.
 

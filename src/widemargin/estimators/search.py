@@ -21,7 +21,7 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.arrays import Floats, Indices, Matrix
-from widemargin.estimators import devices, validation
+from widemargin.estimators import dask_input, devices, validation
 from widemargin.estimators.base import KernelEstimator
 from widemargin.estimators.classifiers import SVC
 from widemargin.estimators.grid import Grid
@@ -103,6 +103,7 @@ class SearchEstimator(BaseEstimator, metaclass=ABCMeta):
         """
         started = time.perf_counter()
         self._validate_params()
+        dask_input.refuse(X, "A search on rows that are spread out", "Search on a sample in memory")
         template = self._model()
         template._validate_params()
         devices.check(self.device, self.kernel)
@@ -131,16 +132,11 @@ class SearchEstimator(BaseEstimator, metaclass=ABCMeta):
                 raise ValueError(f"{error}{template._scale_advice(rows)}") from None
             progress = Progress(type(self).__name__, visible=bool(self.verbose))
             with progress, Team(self.n_jobs) as team:
-                data = (
-                    rows,
-                    targets,
-                    0 if classes is None else len(classes),
-                    [it.weights for it in plain],
-                    splits,
-                )
+                data = template, rows, targets, 0 if classes is None else len(classes)
                 deadline = started + _SEARCH_SHARE * limit
                 cache = Cache(template.cache_size, revisited=True)
-                grid = Grid(template, *data, scorer, deadline, cache, team, progress)
+                folds = [it.weights for it in plain], splits
+                grid = Grid(*data, deadline, cache, team, progress, *folds, scorer)
                 candidates = explore(axes, grid.evaluate)
             cache.release()
             self._publish(grid, candidates)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import check_array
+from sklearn.utils import check_array, check_X_y
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import validate_data
 
-from widemargin.arrays import Floats, Indices, Matrix, Values
+from widemargin.arrays import Chunked, Floats, Indices, Matrix, Values
 
 ARRAY_RULES = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
 
@@ -25,6 +26,20 @@ def all_or_nothing(estimator: object) -> Iterator[None]:
     except BaseException:
         estimator.__dict__ = before
         raise
+
+
+def check_training_data(estimator: Any, X: Any, y: Any) -> tuple[Matrix, Any]:
+    """Check the rows and any targets, and record the features' number and names."""
+    if isinstance(X, Chunked):  # Its workers have checked the rows.
+        validate_data(estimator, X.heading, y, skip_check_array=True)
+        return X, None if y is None else check_targets(estimator, y, X.shape[0])
+    checked = validate_data(estimator, X, y, **ARRAY_RULES)
+    X, y = (checked, None) if y is None else checked
+    return canonical(X), y
+
+
+def check_targets(estimator: Any, y: Any, n_rows: int) -> Any:
+    return check_X_y(np.zeros((n_rows, 1)), y, estimator=estimator)[1]
 
 
 def canonical(X: Matrix) -> Matrix:

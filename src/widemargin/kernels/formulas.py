@@ -64,10 +64,20 @@ class FormulaKernel:
             )
         return X
 
-    def _sources(self, X: Matrix) -> Side:
+    def points(self, X: Matrix, like: Points | None = None) -> Points:
+        """The rows in the form and about the centre of `like`, or else those that suit them."""
+        if like:
+            return like.like(self._checked(X))
         centred = self.metric in (sweeps.SQUARED, sweeps.ABSOLUTE)
         power = 2 if self.metric in (None, sweeps.SQUARED) else 1
-        points = as_points(self._checked(X), centred=centred, power=power)
+        return as_points(self._checked(X), centred=centred, power=power)
+
+    def between(self, targets: Points, sources: Points) -> list[Gram]:
+        """The grams of two sets of rows, of which one is `like` the other."""
+        return self._ladder(targets, Side(sources, self._error_factors(sources)))
+
+    def _sources(self, X: Matrix) -> Side:
+        points = self.points(X)
         return Side(points, self._error_factors(points))
 
     def _targets(self, points: Points, sources: Side) -> Side:

@@ -48,7 +48,7 @@ class LinearTrainer:
             own = costs * (factors[labels] if is_binary else np.where(positive, factors[index], 1))
             rows = own.nonzero()[0]
             signs = np.where(positive[rows], 1.0, -1.0)
-            return Margins(self._design(rows), _box(signs, signs, own[rows], squared))
+            return self._margins(rows, _box(signs, signs, own[rows], squared))
 
         return self._solve_each(state, len(factors) if len(factors) > 2 else 1, sparse=sparse)
 
@@ -64,7 +64,10 @@ class LinearTrainer:
         rows = costs.nonzero()[0]
         box = _box(y[rows], np.ones(len(rows)), costs[rows], squared)
         box = box._replace(lower=-box.upper, tube=float(epsilon))
-        return self._solve_each(lambda _: Margins(self._design(rows), box), 1)
+        return self._solve_each(lambda _: self._margins(rows, box), 1)
+
+    def _margins(self, rows: Indices, box: Box) -> Margins:
+        return Margins(self._design(rows), box)
 
     def _design(self, rows: Indices) -> Design:
         return Design(self.features, rows, np.array([0, len(rows)]), self.bias, self.team)

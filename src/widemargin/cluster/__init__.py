@@ -1,0 +1,1 @@
+"""Training on rows that stay on the workers of a Dask cluster."""
