@@ -7,11 +7,14 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model._base import LinearClassifierMixin, LinearModel, SparseCoefMixin
-from sklearn.utils import Tags, check_X_y
+from sklearn.utils import Tags, assert_all_finite, check_X_y
 from sklearn.utils._param_validation import Interval, StrOptions, validate_params
+from sklearn.utils.extmath import safe_sparse_dot
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.arrays import Chunked, Floats, Matrix
 from widemargin.estimators import dask_input, diagnosis, validation
@@ -60,6 +63,7 @@ class LinearEstimator(BaseEstimator, metaclass=ABCMeta):
     verbose: bool | int
     max_iter: int
     n_jobs: int | None
+    coef_: Floats
     certificate_: Certificate
 
     def __sklearn_tags__(self) -> Tags:
@@ -112,6 +116,20 @@ class LinearEstimator(BaseEstimator, metaclass=ABCMeta):
             text = diagnosis.linear_shortfall(self.certificate_, diagnosis.scale_advice(X, names))
             warnings.warn(text, ConvergenceWarning, stacklevel=3)
         return self
+
+    def _decision_function(self, X: Any) -> Floats:
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self, "coef_")
+        coef, has_names = self.coef_, hasattr(self, "feature_names_in_")
+        is_sparse = sp.issparse(X) or sp.issparse(coef)
+        if has_names or not validation.is_small_and_clean(X, coef.shape[-1]):
+            rules = {"accept_sparse": ["csr", "csc", "coo"], "ensure_all_finite": is_sparse}
+            X = validate_data(self, X, reset=False, **rules)
+        with np.errstate(invalid="ignore"):
+            values = safe_sparse_dot(X, coef.T, dense_output=True) if is_sparse else X @ coef.T
+        if not np.isfinite(values).all():  # Every cell shows in these, which saves a pass over X.
+            assert_all_finite(X, input_name="X", estimator_name=type(self).__name__)
+        return values + self.intercept_
 
 
 def _trainer(X: Matrix, *settings: Any) -> LinearTrainer:
@@ -169,8 +187,6 @@ class LinearSVC(dask_input.ScoresDask, LinearClassifierMixin, SparseCoefMixin, L
     penalty: str
     multi_class: str
     class_weight: dict[Any, float] | str | None
-    decision_function = dask_input.lazy(LinearClassifierMixin.decision_function)
-    predict = dask_input.lazy(LinearClassifierMixin.predict)
 
     def _plan(self, y: Any, weights: Floats) -> Callable[[LinearTrainer], LinearFit]:
         self.classes_, labels = validation.encode_labels(y, _MOST_CLASSES)
@@ -192,6 +208,18 @@ class LinearSVC(dask_input.ScoresDask, LinearClassifierMixin, SparseCoefMixin, L
         if len(fit.certificates) > 1:
             pairs = [(label, "rest") for label in self.classes_.tolist()]
             self.certificate_ = worst_of(dict(zip(pairs, fit.certificates, strict=True)))
+
+    @dask_input.lazy
+    def decision_function(self, X: Any) -> Floats:
+        """f(x) for each row and class. Two classes share one, positive for the second."""
+        values = self._decision_function(X)
+        return values[:, 0] if values.shape[1:] == (1,) else values
+
+    @dask_input.lazy
+    def predict(self, X: Any) -> Any:
+        """The class with the highest f(x) for each row."""
+        values = self.decision_function(X)
+        return self.classes_.take(values > 0 if values.ndim == 1 else values.argmax(axis=1))
 
 
 @documented

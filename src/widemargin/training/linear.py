@@ -1,7 +1,7 @@
 """The linear SVMs whose intercept is a penalised weight, as in LIBLINEAR."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -54,11 +54,13 @@ class LinearTrainer:
 
     def crammer_singer(self, labels: Indices, n_classes: int, costs: Floats) -> LinearFit:
         rows = costs.nonzero()[0]
-        problem = CrammerSinger(self._design(rows), labels[rows], n_classes, costs[rows])
-        fit = self._solve_each(lambda _: problem, 1, n_classes)
         if n_classes > 2:
-            return fit
-        return fit._replace(coef=np.diff(fit.coef, axis=0), intercepts=np.diff(fit.intercepts))
+            problem = CrammerSinger(self._design(rows), labels[rows], n_classes, costs[rows])
+            return self._solve_each(lambda _: problem, 1, n_classes)
+        # The two functions are ±f / 2, so the objective is half that of the hinge at twice the C.
+        fit = self.one_against_rest(labels, 2 * costs, np.ones(2), squared=False, sparse=False)
+        (it,), names = fit.certificates, ("primal_objective", "dual_objective", "duality_gap")
+        return fit._replace(certificates=[replace(it, **{n: getattr(it, n) / 2 for n in names})])
 
     def regression(self, y: Floats, costs: Floats, epsilon: float, *, squared: bool) -> LinearFit:
         rows = costs.nonzero()[0]
@@ -77,7 +79,8 @@ class LinearTrainer:
     ) -> LinearFit:
         """Solve `count` problems, which have `each` functions each."""
         features, certificates = self.features, {}
-        coef, intercepts = np.zeros((count * each, features.n_original)), np.zeros(count * each)
+        # A sparse X needs each feature's weights side by side, or SciPy copies them to predict.
+        coef, intercepts = np.zeros((features.n_original, count * each)).T, np.zeros(count * each)
 
         def solve_one(index: int) -> None:
             problem, report = state(index), self.progress.tracker(1 / count, self.tol)

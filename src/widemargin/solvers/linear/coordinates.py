@@ -85,7 +85,8 @@ def descend(
     """Improve `beta` and `z`, and count the visits. With `sums`, the intercepts are free."""
     features, bias = design.features, design.bias
     norms = features.norms[design.rows] + box.softness
-    pull = _PULL * float(np.median(norms[:: 1 + len(norms) // 100]) or 1.0)
+    sample = np.sort(norms[:: 1 + len(norms) // 100])
+    pull = _PULL * float(sample[len(sample) // 2] or 1.0)
     surplus = np.array([beta[group].sum() for group in design.groups])
     give = 0.0
     if sums is not None:

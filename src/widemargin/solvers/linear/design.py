@@ -131,14 +131,14 @@ class Design:
         return columns
 
     def blocks(self, scales: Floats) -> Iterator[Floats]:
-        """The lines times their scales, as dense blocks that share one buffer."""
+        """The lines times their scales, as dense blocks."""
         length = max(min(2 * self.width, 512), _BLOCK_CELLS // self.width)
-        buffer = np.empty((min(length, len(scales)), self.width))
         for start in range(0, len(scales), length):
             self.team.check()
             part = slice(start, start + length)
-            loops.spread_lines(self.lines(part), scales[part], buffer)
-            yield buffer[: len(scales[part])]
+            block = np.zeros((len(scales[part]), self.width))
+            loops.spread_lines(self.lines(part), scales[part], block)
+            yield block
 
     def new_block(self) -> Floats:
         """Room for `loops.add_outer_products`."""

@@ -20,7 +20,7 @@ def newton_cost(features: Features, n_rows: int, width: int, n_steps: int) -> fl
     if width > WIDEST_DIRECT:
         return math.inf
     one_pass = 2 * n_rows * features.pass_cost
-    one_step = width**3 / 60 + one_pass
+    one_step = width**3 / 60 + one_pass / 2
     return (n_rows * features.outer_cost + n_steps * one_step) / (one_pass + 2e4)
 
 

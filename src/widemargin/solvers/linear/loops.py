@@ -38,12 +38,22 @@ def layout_of(X: Matrix) -> Layout:
     return Layout(np.arange(len(X) + 1) * X.shape[1], None, read_only(X.reshape(-1)))
 
 
+@compiled  # on its own, so that the sum keeps its order: vectorised, it would be half as fast
+def _sparse_dot(values: Values, columns: Values, start: int, stop: int, w: Floats) -> float:
+    total = other = 0.0
+    for entry in range(start, stop):
+        term = simd.element(values, entry) * simd.element(w, simd.element(columns, entry))
+        total, other = other + term, total  # Two sums do not wait for each other.
+    return total + other
+
+
 @subroutine
 def _dot(values: Values, columns: Values | None, start: int, stop: int, w: Floats) -> float:
+    if columns is not None:
+        return _sparse_dot(values, columns, start, stop, w)
     total = 0.0
     for entry in range(start, stop):
-        column = entry - start if columns is None else simd.element(columns, entry)
-        total += simd.element(values, entry) * simd.element(w, column)
+        total += simd.element(values, entry) * simd.element(w, entry - start)
     return total
 
 
@@ -129,19 +139,13 @@ def add_powers(lines: Lines, weights: Floats, power: int, out: Floats) -> None:
             out[width + (v >= split)] += (bias * bias if power == 2 else bias) * weights[v]
 
 
-@subroutine
-def _spread(lines: Lines, v: int, scale: float, out: Floats) -> None:
-    for column in range(len(out)):
-        out[column] = 0.0
-    add_row(lines.X, lines.rows[v], scale, out)
-    out[lines.width + (v >= lines.split)] = scale * lines.bias
-
-
 @compiled_reduction
 def spread_lines(lines: Lines, scales: Floats, out: Floats) -> None:
-    """out[v] = scales[v] * lines[v]."""
-    for v in range(len(scales)):
-        _spread(lines, v, scales[v], out[v])
+    """out[v] = scales[v] * lines[v], if `out` holds zeros."""
+    X, rows, width, bias, split = lines
+    for v in range(len(rows)):
+        add_row(X, rows[v], scales[v], out[v])
+        out[v, width + (v >= split)] = scales[v] * bias
 
 
 @subroutine
@@ -154,7 +158,15 @@ def _add_outer_products(
             count = 0
             for v in range(len(rows)):
                 if sign * weights[v] > 0:
-                    _spread(lines, v, math.sqrt(sign * weights[v]), block[count])
+                    line, start, scale = (
+                        block[count],
+                        X.starts[rows[v]],
+                        math.sqrt(sign * weights[v]),
+                    )
+                    for column in range(width):
+                        line[column] = scale * simd.element(X.values, start + column)
+                    line[len(line) - 1] = line[width] = 0.0
+                    line[width + (v >= split)] = scale * bias
                     count += 1
                 if count == len(block) or (count and v == len(rows) - 1):
                     lapack.add_gram(block, count, sign, out)
