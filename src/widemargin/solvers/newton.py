@@ -88,7 +88,7 @@ def _dot(left: Floats, right: Floats) -> float:
 
 
 @subroutine
-def _drop(factor: Floats, dropped: int) -> None:
+def drop_variable(factor: Floats, dropped: int) -> None:
     """Make U the factor of the matrix without one variable, whose row and column become zero."""
     spare = factor[dropped]
     for i in range(dropped + 1):
@@ -181,7 +181,7 @@ def _follow(
             residual[i] -= length * (residual[i] - ridge * direction[i])
         if blocker >= 0:
             beta[blocker] = upper[blocker] if direction[blocker] > 0 else lower[blocker]
-            _drop(factor, blocker)
+            drop_variable(factor, blocker)
         else:
             full_steps += 1  # The ridge held the step back a little, so a second one helps.
             if full_steps == 2:
