@@ -1,4 +1,4 @@
-"""SciPy's BLAS and LAPACK, for compiled code. To Fortran, our lower triangles are upper ones."""
+"""SciPy's BLAS and LAPACK, for compiled code. Fortran sees our matrices transposed."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from numba.extending import get_cython_function_address, intrinsic
 from widemargin.arrays import Floats
 from widemargin.runtime.jit import subroutine
 
-_UPPER, _PLAIN = ord("U"), ord("N")
+_U, _L, _N, _T = map(ord, "ULNT")
 
 
 def _routine(library: str, name: str) -> Any:
@@ -35,23 +35,24 @@ def _routine(library: str, name: str) -> Any:
     return intrinsic(lambda _, *kinds: (types.intp(types.StarArgTuple(kinds)), generate))
 
 
-_syrk = _routine("blas", "dsyrk")
-_potrf, _potrs = _routine("lapack", "dpotrf"), _routine("lapack", "dpotrs")
+_syrk, _trsv = _routine("blas", "dsyrk"), _routine("blas", "dtrsv")
+_potrf = _routine("lapack", "dpotrf")
 
 
 @subroutine
 def add_gram(block: Floats, count: int, factor: float, out: Floats) -> None:
     """The lower triangle of out += factor · block[:count]ᵀ @ block[:count]."""
-    _syrk(_UPPER, _PLAIN, len(out), count, factor, block, len(out), 1.0, out, len(out))
+    _syrk(_U, _N, len(out), count, factor, block, len(out), 1.0, out, len(out))
 
 
 @subroutine
-def cholesky(matrix: Floats, size: int) -> bool:
-    """Replace the lower triangle of matrix[:size, :size] by its factor; say whether it has one."""
-    return bool(_potrf(_UPPER, size, matrix, len(matrix), 0) == 0)
+def cholesky(matrix: Floats) -> bool:
+    """Replace the upper triangle by U, where UᵀU is the matrix; say whether there is one."""
+    return bool(_potrf(_L, len(matrix), matrix, len(matrix), 0) == 0)
 
 
 @subroutine
-def solve_factored(factor: Floats, rhs: Floats) -> None:
+def solve_factored(upper: Floats, rhs: Floats) -> None:
     """Replace `rhs` by the solution."""
-    _potrs(_UPPER, len(rhs), 1, factor, len(factor), rhs, len(factor), 0)
+    _trsv(_L, _N, _N, len(rhs), upper, len(rhs), rhs, 1)
+    _trsv(_L, _T, _N, len(rhs), upper, len(rhs), rhs, 1)

@@ -67,9 +67,8 @@ class CrammerSinger(Problem):
                 )
 
             squares = [lines.combine(each * rates * (1 - shares), power=2) for each in free]
-            return hessians.iterate(
-                apply, self.penalty, np.concatenate(squares), rhs, lines.team
-            ), False
+            diagonal = 1 + hessians.EVENING * np.concatenate(squares)
+            return hessians.iterate(apply, diagonal, rhs, lines.team), False
 
         blocks = np.zeros((k, lines.width, k, lines.width))
         for b, a in itertools.combinations_with_replacement(range(k), 2):

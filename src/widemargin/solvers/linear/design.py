@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -50,13 +50,15 @@ class Features:
         return 3 * self.pass_cost + self.mean_length**2 / (_FLOPS_PER_NS if self.is_dense else 2)
 
     @functools.cached_property
-    def transposed(self) -> Any:
-        """A sparse matrix with a row for each column, and then a row of ones."""
+    def transposed(self) -> loops.Layout:
+        """A row for each column, and then a row of ones."""
         (starts, columns, values), shape = self.layout, (len(self.norms), self.width)
-        X = sp.csr_array(
-            values.reshape(shape) if columns is None else (values, columns, starts), shape
-        )
-        return sp.vstack([X.T.tocsr(), sp.csr_array(np.ones((1, shape[0])))], "csr", float)
+        ones = np.ones((1, shape[0]), values.dtype)
+        if columns is None:
+            rows = np.empty((shape[1] + 1, shape[0]), values.dtype)
+            return loops.layout_of(np.concatenate([values.reshape(shape).T, ones], out=rows))
+        X = sp.csr_array((values, columns, starts), shape)
+        return loops.layout_of(sp.vstack([X.T.tocsr(), sp.csr_array(ones)], "csr"))
 
 
 class Design:
@@ -119,16 +121,23 @@ class Design:
         most = min(16, int(used * features.mean_length / (8 * self.width)))
         return self._sum(add, self._parts(used * features.pass_cost, most), self.width)
 
-    def columns(self, chosen: Indices, scales: Floats) -> Any:
-        """Some columns as sparse rows, with each line scaled. No two lines may share a row."""
-        by_row = np.zeros(len(self.features.norms))
+    def columns(self, chosen: Indices, scales: Floats) -> tuple[loops.Layout, Floats, int]:
+        """Some columns as rows, their sums of squares, and their length.
+
+        Each line is scaled, and left out if that is by zero. No two lines may share a row.
+        """
+        features, source = self.features, self.features.transposed
+        by_row, squares = np.zeros(len(features.norms)), np.empty(len(chosen))
         by_row[self.rows] = scales
-        columns = self.features.transposed[chosen]
-        columns.data *= by_row[columns.indices]
-        if chosen[-1] == self.features.width:
-            columns.data[columns.indptr[-2] :] *= self.bias
-        columns.eliminate_zeros()
-        return columns
+        room = (source.starts[chosen + 1] - source.starts[chosen]).sum()
+        places = None if features.is_dense else np.empty(room, np.int32)
+        out = loops.Layout(np.zeros(len(chosen) + 1, np.intp), places, np.empty(room))
+        factors = np.where(chosen == features.width, self.bias, 1.0)
+        loops.copy_scaled(source, chosen, factors, by_row, out, squares)
+        out = out._replace(values=out.values[: out.starts[-1]])
+        if places is None:
+            return out, squares, int(out.starts[1])
+        return out._replace(columns=places[: out.starts[-1]]), squares, len(by_row)
 
     def blocks(self, scales: Floats) -> Iterator[Floats]:
         """The lines times their scales, as dense blocks."""

@@ -7,12 +7,12 @@ import numpy as np
 
 from widemargin.arrays import Floats
 from widemargin.runtime import lapack
-from widemargin.runtime.jit import compiled
+from widemargin.runtime.jit import compiled, compiled_reduction
 from widemargin.runtime.threads import Team
 from widemargin.solvers.linear.design import Design, Features
 
 WIDEST_DIRECT = 3000  # unknowns; one factorisation of these keeps Ctrl-C waiting 0.3 s
-_MOST_CG_STEPS = 3000
+EVENING = 0.01  # Most curvature is the penalty, so even out only the largest of the rest.
 
 
 def newton_cost(features: Features, n_rows: int, width: int, n_steps: int) -> float:
@@ -26,15 +26,15 @@ def newton_cost(features: Features, n_rows: int, width: int, n_steps: int) -> fl
 
 @compiled
 def factorise(matrix: Floats, scale: float, diagonal: Floats, out: Floats) -> bool:
-    """The Cholesky factor of scale · matrix + diag(diagonal), from lower triangle to lower.
+    """The upper Cholesky factor of scale · matrix + diag(diagonal), from its lower triangle.
 
     It fails if rounding has swallowed some direction's curvature.
     """
     for i in range(len(matrix)):
         for j in range(i + 1):
-            out[i, j] = scale * matrix[i, j]
+            out[j, i] = scale * matrix[i, j]
         out[i, i] += diagonal[i]
-    is_sound = lapack.cholesky(out, len(out))
+    is_sound = lapack.cholesky(out)
     for i in range(len(matrix)):
         is_sound &= out[i, i] * out[i, i] > 1e-13 * (scale * matrix[i, i] + diagonal[i])
     return is_sound
@@ -56,26 +56,37 @@ def solve_factored(factor: Floats, rhs: Floats) -> Floats:
 
 
 def iterate(
-    apply: Callable[[Floats], Floats], penalty: Floats, squares: Floats, rhs: Floats, team: Team
+    apply: Callable[[Floats], Floats], diagonal: Floats, rhs: Floats, team: Team, most: int = 3000
 ) -> Floats:
-    """Solve `apply(x) = rhs` roughly, by conjugate gradients. Its diagonal is penalty + squares."""
-    diagonal = penalty + squares / 100  # Even out only the largest: most curvature is the penalty.
+    """Solve `apply(x) = rhs` roughly, by conjugate gradients, preconditioned by `diagonal`."""
     x, residual = np.zeros(len(rhs)), rhs.copy()
     direction = residual / diagonal
     size = first_size = residual @ direction
-    for _ in range(_MOST_CG_STEPS):
+    for _ in range(most):
         team.check()
-        image = apply(direction)
-        if not (curvature := direction @ image) > 0:
+        size = _conjugate_step(apply(direction), diagonal, size, x, residual, direction)
+        if not size > 0.01 * first_size:
             break
-        x += size / curvature * direction
-        residual -= size / curvature * image
-        scaled = residual / diagonal
-        previous, size = size, residual @ scaled
-        if size <= 0.01 * first_size:
-            break
-        direction = scaled + size / previous * direction
     return x
+
+
+@compiled_reduction
+def _conjugate_step(
+    image: Floats, diagonal: Floats, size: float, x: Floats, residual: Floats, direction: Floats
+) -> float:
+    """Update the last three arrays, and return the residual's new size."""
+    curvature = after = 0.0
+    for j in range(len(x)):
+        curvature += direction[j] * image[j]
+    if not curvature > 0:
+        return 0.0
+    for j in range(len(x)):
+        x[j] += size / curvature * direction[j]
+        residual[j] -= size / curvature * image[j]
+        after += residual[j] * residual[j] / diagonal[j]
+    for j in range(len(x)):
+        direction[j] = residual[j] / diagonal[j] + after / size * direction[j]
+    return after
 
 
 class Hessian:
@@ -95,8 +106,7 @@ class Hessian:
             lines, weights = self._design.restrict(curved), curvature[curved]
             return iterate(
                 lambda x: penalty * x + lines.combine(weights * lines.times(x)),
-                penalty,
-                lines.combine(weights, power=2),
+                penalty + EVENING * lines.combine(weights, power=2),
                 rhs,
                 lines.team,
             ), False
@@ -106,7 +116,7 @@ class Hessian:
             upper, curved = np.diag(np.sqrt(penalty)), (curvature > 0).nonzero()[0]
             for block in self._design.restrict(curved).blocks(np.sqrt(curvature[curved])):
                 upper = np.asarray(np.linalg.qr(np.vstack([block, upper]), mode="r"))
-            self._factor = upper.T.copy()
+            self._factor = np.ascontiguousarray(upper)
         return solve_factored(self._factor, rhs), True
 
     def summed(self, curvature: Floats) -> Floats:

@@ -190,6 +190,32 @@ def add_outer_products(lines: Lines, weights: Floats, block: Floats, out: Floats
 
 
 @compiled
+def copy_scaled(
+    X: Layout, rows: Indices, factors: Floats, scales: Floats, out: Layout, squares: Floats
+) -> None:
+    """out = factors · X[rows] · scales, less the columns whose scale is zero."""
+    count = 0
+    for i in range(len(rows)):
+        start, factor, total = X.starts[rows[i]], factors[i], 0.0
+        for entry in range(start, X.starts[rows[i] + 1]):
+            column = _pass_on(X.columns, entry, start, out.columns, count)
+            scale = simd.element(scales, column)
+            value = factor * scale * simd.element(X.values, entry)
+            simd.set_element(out.values, count, value)
+            count, total = count + (scale != 0), total + value * value
+        out.starts[i + 1], squares[i] = count, total
+
+
+@subroutine
+def _pass_on(columns: Values | None, entry: int, start: int, out: Values | None, place: int) -> int:
+    """An entry's column, which sparse rows also put in `out`."""
+    column = entry - start if columns is None else simd.element(columns, entry)
+    if out is not None:
+        simd.set_element(out, place, column)
+    return column
+
+
+@compiled
 def mirror_lower_triangle(matrix: Floats) -> None:
     for i in range(len(matrix)):
         for j in range(i):

@@ -1,0 +1,165 @@
+"""The step of the L1 solver: minimising ‖weights‖₁ plus a quadratic.
+
+Coordinate descent finds which weights are zero. It crawls where columns are alike, so in between
+the others move all at once: by conjugate gradients, or once those have cost as much, by Cholesky.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from widemargin.arrays import Floats, Indices
+from widemargin.runtime import lapack
+from widemargin.runtime.jit import compiled_reduction
+from widemargin.solvers.effort import Effort
+from widemargin.solvers.linear import coordinates, hessians, loops
+from widemargin.solvers.linear.loops import Layout, Lines, add_row, layout_of, row_dot
+from widemargin.solvers.newton import drop_variable
+
+_SWEEPS = 5  # in a round
+_ROUNDS = 30
+_RIDGE = 1e-11
+
+
+class Model(NamedTuple):
+    """The quadratic's Hessian is left @ rightᵀ, and its gradient is slopes + left @ image."""
+
+    left: Layout
+    right: Layout
+    diagonal: Floats
+    slopes: Floats
+    image: Floats  # with a spare entry, where `Lines` expect an intercept
+
+    @classmethod
+    def of_hessian(cls, hessian: Floats, slopes: Floats) -> Self:
+        places, ones = np.arange(len(slopes) + 1), np.ones(len(slopes))
+        identity = Layout(places, places[:-1].astype(np.int32), ones)
+        diagonal, image = hessian.diagonal().copy(), np.zeros(len(places))
+        return cls(identity, layout_of(hessian), diagonal, slopes, image)
+
+    def sides(self, used: Indices) -> tuple[Lines, Lines]:
+        """These rows of `left` and `right`."""
+        rest = used, len(self.image) - 1, 0.0, len(used)
+        return Lines(self.left, *rest), Lines(self.right, *rest)
+
+    def hessian(self, used: Indices) -> Floats:
+        starts, columns, values = self.right
+        shape = len(self.slopes), len(self.image) - 1
+        if columns is None:
+            rows = values.reshape(shape)[used]
+            return rows @ rows.T if self.left is self.right else rows.take(used, axis=1)
+        rows = sp.csr_array((values, columns, starts), shape)[used]
+        if rows.nnz > np.prod(rows.shape) / 20:
+            return (full := rows.toarray()) @ full.T
+        return (rows @ rows.T).toarray(order="C")
+
+
+def minimise(model: Model, weights: Floats, aim: float, effort: Effort) -> None:
+    """Improve `weights`, at which the image is zero, until the violation is within `aim`."""
+
+    def sweep(schedule: coordinates.Schedule, most: int) -> int:
+        return _sweep(model, weights, schedule, aim, most)
+
+    sweep_cost, spent = 10 * len(weights) + model.right.starts[-1], 0.0  # ns
+    for _ in range(_ROUNDS):
+        order, most = np.arange(len(weights)), _SWEEPS * len(weights)
+        if coordinates.run_sweeps(sweep, order, sweep_cost / len(order), aim, most, effort) < most:
+            return
+        if not len(used := weights.nonzero()[0]):
+            continue
+        left, right = model.sides(used)
+        loops.dot_lines(left, model.image, pull := np.empty(len(used)))
+        pull = -(pull + model.slopes[used] + np.sign(weights[used]))
+        direct_cost = len(used) ** 2 * (len(used) / 3 + len(model.image)) / 25
+        direct_cost += 0 if model.right.columns is None else 1e6
+        spent += 15 * (sweep_cost + 2e4)
+        if spent > direct_cost and len(used) <= hessians.WIDEST_DIRECT:
+            step = _direct_step(model, used, weights[used], pull, effort)
+        else:
+            step = _iterated_step(model, used, weights[used], pull, effort)
+        weights[used] += step
+        loops.add_lines(right, step, model.image)
+
+
+def _iterated_step(
+    model: Model, used: Indices, weights: Floats, pull: Floats, effort: Effort
+) -> Floats:
+    """Go along a rough Newton direction, on which each weight stops at zero."""
+    (left, right), product = model.sides(used), np.empty(len(used))
+
+    def apply(step: Floats) -> Floats:
+        loops.add_lines(right, step, image := np.zeros(len(model.image)))
+        loops.dot_lines(left, image, product)
+        return product
+
+    direction = hessians.iterate(apply, model.diagonal[used], pull, effort.team, 20)
+    for halvings in range(10):
+        step = direction / 2**halvings
+        step = np.where((weights + step) * weights > 0, step, -weights)
+        if step @ apply(step) < 2 * pull @ step:
+            return step
+    return np.zeros(len(used))
+
+
+def _direct_step(
+    model: Model, used: Indices, weights: Floats, pull: Floats, effort: Effort
+) -> Floats:
+    ridge, moved, direction = _RIDGE * model.diagonal[used], weights.copy(), np.empty(len(used))
+    factor = hessians.cholesky(model.hessian(used), ridge)
+    while factor is not None and not _follow(factor, ridge, moved, pull, direction):
+        effort.team.check()
+    return moved - weights
+
+
+@compiled_reduction
+def _follow(
+    factor: Floats, ridge: Floats, weights: Floats, pull: Floats, direction: Floats
+) -> bool:
+    """Go along Newton directions, dropping each weight that reaches zero. Say if that is done."""
+    for _ in range(1 + 20_000_000 // factor.size):
+        for j in range(len(pull)):
+            direction[j] = pull[j]
+        lapack.solve_factored(factor, direction)
+        gain = damping = 0.0
+        for j in range(len(pull)):
+            gain, damping = gain + pull[j] * direction[j], damping + ridge[j] * direction[j] ** 2
+        if not gain > 0:
+            return True
+        length, blocker = gain / max(gain - damping, 1e-3 * gain), -1  # as if there were no ridge
+        for j in range(len(pull)):
+            if direction[j] * weights[j] < 0 and -weights[j] / direction[j] < length:
+                length, blocker = -weights[j] / direction[j], j
+        for j in range(len(pull)):
+            weights[j] += length * direction[j]
+            pull[j] -= length * (pull[j] - ridge[j] * direction[j])
+        if blocker < 0:
+            return True
+        drop_variable(factor, blocker)
+        factor[blocker, blocker], weights[blocker], pull[blocker] = 1.0, 0.0, 0.0
+        for j in range(blocker + 1, len(pull)):
+            factor[blocker, j] = 0.0
+    return False
+
+
+@compiled_reduction
+def _sweep(
+    model: Model, weights: Floats, schedule: coordinates.Schedule, aim: float, most: int
+) -> int:
+    """Soft-threshold one weight after another."""
+    left, right, diagonal, slopes, image = model
+    visits = 0
+    while True:
+        coordinates.shuffle(schedule)
+        violation = 0.0
+        for j in schedule.order:
+            slope, before = slopes[j] + row_dot(left, j, image), weights[j]
+            violation = max(violation, abs(slope + np.sign(before)) - (before == 0))
+            pull = before * diagonal[j] - slope
+            weights[j] = (pull - np.sign(pull)) / diagonal[j] if abs(pull) > 1 else 0.0
+            if weights[j] != before:
+                add_row(right, j, weights[j] - before, image)
+        schedule.violation[0] = violation
+        visits += len(weights)
+        if not violation > aim or visits >= most:
+            return visits
