@@ -75,11 +75,15 @@ class CrammerSinger(Problem):
             if len(both := members[a][free[b, members[a]]]):
                 weights = rates[both] * (1 - shares[both] if a == b else shares[both])
                 blocks[a, :, b] = lines.restrict(both).gram(weights) * (1 if a == b else -1)
+        # Moving all classes alike bends only the penalty, which rounding would swallow. So that
+        # part of the step is known, and the matrix is made stiff against it.
+        common = np.tile(self._by_class(rhs).mean(axis=0), k)
+        np.einsum("ajbj->abj", blocks)[:] += np.einsum("ajaj->j", blocks) / k**2
         hessian = blocks.reshape(len(rhs), len(rhs))
         for attempt in range(15):  # Failing that, the least damping that rounding leaves intact.
             damping = (attempt > 0) * 10.0 ** (attempt - 14) * hessian.diagonal()
             if (factor := hessians.cholesky(hessian, 1 + damping)) is not None:
-                return hessians.solve_factored(factor, rhs), attempt == 0
+                return common + hessians.solve_factored(factor, rhs - common), attempt == 0
         return np.zeros(len(rhs)), False
 
     def newton_cost(self) -> float:

@@ -16,7 +16,7 @@ from widemargin.solvers.linear import line_search
 from widemargin.solvers.linear.problem import NARROWING, Point, Problem, Rounding, Verdict
 
 _MOST_STEPS = 200  # in one minimisation
-_PATIENCE = 4  # rounds without a better point
+_PATIENCE = 8  # rounds without a better point
 
 
 def minimise(
@@ -29,7 +29,7 @@ def minimise(
         band = unit
     best, idle = None, 0
     while True:
-        residual = problem.target - problem.times(z)
+        residual, steps_before = problem.target - problem.times(z), effort.steps
         anchor, beta = beta.copy(), problem.respond(residual, beta, band)
         gradient = problem.penalty * z + problem.sums - problem.combine(beta)
         rounded = _Rounded(problem, anchor, band, residual, beta, gradient)
@@ -46,13 +46,22 @@ def minimise(
             return Outcome.CONVERGED, verdict
         if limit := effort.limit_reached(fewest=1):
             return limit, verdict
-        if best is None or verdict.shortfall < 0.9 * best.shortfall:
+        # Only the narrowness of the band keeps w from Xᵀβ: it hampers steps and magnifies rounding.
+        is_too_narrow = not verdict.is_rough or effort.steps >= steps_before + _MOST_STEPS
+        if (
+            best is None
+            or verdict.shortfall < 0.9 * best.shortfall
+            or best.is_rough > verdict.is_rough
+        ):
             best, idle = verdict, 0
-        elif band <= 1e-9 * unit and (idle := idle + 1) == _PATIENCE:
+        elif (is_too_narrow or band <= 1e-9 * unit) and (idle := idle + 1) == _PATIENCE:
             return Outcome.STALLED, best
         if not problem.target.any():  # Then the residuals have no size but their own.
             unit = max(min(unit, np.abs(residual).mean()), 1e-4 * verdict.unit)
-        band = max(band * NARROWING, min(band, 1e-12 * unit))
+        if is_too_narrow:
+            band = min(band / NARROWING**2, max(band, unit))
+        else:
+            band = max(band * NARROWING, min(band, 1e-12 * unit))
 
 
 @dataclass
