@@ -8,7 +8,7 @@ weak `pull` from each, and is corrected after every sweep, as a Lagrange multipl
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,11 +17,11 @@ from widemargin.runtime import simd
 from widemargin.runtime.jit import compiled_reduction, subroutine
 from widemargin.solvers.effort import Effort
 from widemargin.solvers.linear.design import Design
-from widemargin.solvers.linear.loops import Layout, add_row, prefetch_row, row_dot
+from widemargin.solvers.linear.loops import Lines, add_row, prefetch_row, row_dot
 from widemargin.solvers.linear.losses import Box
 
 _WORK_PER_CALL = 2e7  # ns
-_OVERSTEP = 1.15  # Steps a little too long converge sooner.
+OVERSTEP = 1.15  # Steps a little too long converge sooner.
 _PULL = 0.05  # of a typical row's squared length
 
 
@@ -61,14 +61,33 @@ def shuffle(schedule: Schedule) -> None:
     schedule.counts[1] = state
 
 
-class _Intercepts(NamedTuple):
+class Intercepts(NamedTuple):
     """At the optimum, each group's Σβ is `sums + give * value`."""
 
     values: Floats
     surplus: Floats  # Σβ - sums
     give: float
     pull: float
-    split: int  # the first variable of the second group
+
+    @classmethod
+    def of(cls, design: Design, values: Floats, surplus: Floats, *, free: bool) -> Self:
+        norms = design.features.norms[design.rows[:: 1 + len(design.rows) // 100]]
+        pull, square = _PULL * float(np.sort(norms)[len(norms) // 2] or 1.0), design.bias**2
+        if free:
+            return cls(values, surplus, 0.0, pull)
+        return cls(values, surplus, 1 / (square or 1), min(pull, square))
+
+
+@subroutine
+def correct(intercepts: Intercepts) -> float:
+    """Move the intercepts after a sweep, and return the violation that this counts as."""
+    values, surplus, give, pull = intercepts
+    violation = 0.0
+    for group in range(len(values)):
+        correction = pull * (surplus[group] - give * values[group]) / (1 + pull * give)
+        values[group] += correction
+        violation = max(violation, 50 * abs(correction))
+    return violation
 
 
 def descend(
@@ -84,21 +103,14 @@ def descend(
 ) -> int:
     """Improve `beta` and `z`, and count the visits. With `sums`, the intercepts are free."""
     features, bias = design.features, design.bias
-    norms = features.norms[design.rows] + box.softness
-    sample = np.sort(norms[:: 1 + len(norms) // 100])
-    pull = _PULL * float(sample[len(sample) // 2] or 1.0)
     surplus = np.array([beta[group].sum() for group in design.groups])
-    give = 0.0
-    if sums is not None:
-        surplus -= sums
-    else:
-        give, pull = 1 / (bias**2 or 1), min(pull, bias**2)
-    values = bias * z[features.width :]
-    intercepts = _Intercepts(values, surplus, give, pull, design.group_starts[1])
-    steps = _OVERSTEP / np.maximum(norms + pull, 1e-300)
+    surplus -= 0.0 if sums is None else sums
+    values, lines = bias * z[features.width :], design.lines()
+    intercepts = Intercepts.of(design, values, surplus, free=sums is not None)
+    norms = features.norms[design.rows] + box.softness
+    steps = OVERSTEP / np.maximum(norms + intercepts.pull, 1e-300)
 
     def sweep(schedule: Schedule, most: int) -> int:
-        lines = features.layout, design.rows
         return _sweep(lines, box, steps, z, intercepts, beta, schedule, aim, most)
 
     visits = run_sweeps(sweep, awake, 2 * features.pass_cost, aim, most_visits, effort)
@@ -108,19 +120,19 @@ def descend(
 
 @compiled_reduction
 def _sweep(
-    lines: tuple[Layout, Indices],
+    lines: Lines,
     box: Box,
     steps: Floats,
     w: Floats,
-    intercepts: _Intercepts,
+    intercepts: Intercepts,
     beta: Floats,
     schedule: Schedule,
     aim: float,
     most: int,
 ) -> int:
     """Sweep the awake variables until they are within `aim`, or `most` visits; count those."""
-    X, rows = lines
-    values, surplus, give, pull, split = intercepts
+    X, rows, _, _, split = lines
+    values, surplus, _, pull = intercepts
     visits = 0
     while True:
         shuffle(schedule)
@@ -138,9 +150,8 @@ def _sweep(
             residual = simd.element(box.target, v) - simd.element(box.softness, v) * before
             residual -= row_dot(X, row, w) + values[group]
             lower, upper = simd.element(box.lower, v), simd.element(box.upper, v)
-            if (
-                box.tube and (before or residual) > 0
-            ):  # A step stops at zero, where there is a kink.
+            # A step stops at zero, where a tube makes a kink.
+            if box.tube and (before or residual) > 0:
                 residual, lower = residual - box.tube, 0.0
             elif box.tube:
                 residual, upper = residual + box.tube, 0.0
@@ -156,11 +167,7 @@ def _sweep(
                 continue
             awake[kept] = v
             kept += 1
-        schedule.counts[0], violation = kept, top - bottom
-        for group in range(len(values)):
-            correction = pull * (surplus[group] - give * values[group]) / (1 + pull * give)
-            values[group] += correction
-            violation = max(violation, 50 * abs(correction))
+        schedule.counts[0], violation = kept, max(top - bottom, correct(intercepts))
         schedule.violation[0] = violation
         visits += 1
         if not violation > aim or visits >= most:

@@ -6,17 +6,29 @@ positive, up to the row's cost. Arrays hold all of class 0's entries, then class
 
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.arrays import Floats, Indices, Values
+from widemargin.runtime import simd
 from widemargin.runtime.jit import compiled, compiled_reduction, subroutine
 from widemargin.solvers.certificate import Assessment
 from widemargin.solvers.effort import Effort
 from widemargin.solvers.linear import coordinates, hessians
 from widemargin.solvers.linear.design import Design
-from widemargin.solvers.linear.loops import Layout, add_row, row_dot
+from widemargin.solvers.linear.loops import Lines, add_row, prefetch_row, row_dot
 from widemargin.solvers.linear.problem import Point, Problem, Verdict
+
+
+class _Rows(NamedTuple):
+    """What coordinate descent needs of each row. Here a row's classes are side by side."""
+
+    labels: Indices
+    costs: Floats
+    steps: Floats
+    beta: Floats
+    in_play: Values
 
 
 class CrammerSinger(Problem):
@@ -71,10 +83,12 @@ class CrammerSinger(Problem):
             return hessians.iterate(apply, diagonal, rhs, lines.team), False
 
         blocks = np.zeros((k, lines.width, k, lines.width))
-        for b, a in itertools.combinations_with_replacement(range(k), 2):
+        for b, a in itertools.combinations(range(k), 2):
             if len(both := members[a][free[b, members[a]]]):
-                weights = rates[both] * (1 - shares[both] if a == b else shares[both])
-                blocks[a, :, b] = lines.restrict(both).gram(weights) * (1 if a == b else -1)
+                pair = lines.restrict(both).gram(rates[both] * shares[both])
+                blocks[a, :, b] = -pair
+                blocks[a, :, a] += pair
+                blocks[b, :, b] += pair
         # Moving all classes alike bends only the penalty, which rounding would swallow. So that
         # part of the step is known, and the matrix is made stiff against it.
         common = np.tile(self._by_class(rhs).mean(axis=0), k)
@@ -93,19 +107,26 @@ class CrammerSinger(Problem):
     def descend(
         self, start: Verdict, aim: float, passes: float, effort: Effort
     ) -> tuple[Point, float]:
-        z, beta = (self._by_class(each.copy()) for each in start.point)
-        residual, free = self._by_class(start.residual), beta < self._upper
+        design, z = self.design, self._by_class(start.point.z.copy())
+        beta, residual = self._by_class(start.point.beta), self._by_class(start.residual)
+        free = beta < self._upper
         level = np.where(free, residual, -np.inf).max(axis=0) + 0.1 * start.state.violation
-        in_play, design = free | (residual < level), self.design
-        awake, scratch = (in_play.sum(axis=0) > 1).nonzero()[0], np.empty((3, self._k))
-        lines = design.features.layout, design.rows, design.norms(), design.bias
+        in_play = free | (residual < level)
+        values = design.bias * z[:, -1]
+        intercepts = coordinates.Intercepts.of(design, values, beta.sum(axis=1), free=False)
+        norms = design.features.norms[design.rows] + intercepts.pull
+        steps = coordinates.OVERSTEP / np.maximum(norms, 1e-100)
+        rows = _Rows(self._labels, self._costs, steps, beta.T.copy(), in_play.T.copy())
+        lines, scratch = design.lines(), np.empty((3, self._k))
 
         def sweep(schedule: coordinates.Schedule, most: int) -> int:
-            return _sweep(lines, self._upper, in_play, z, beta, scratch, schedule, aim, most)
+            return _sweep(lines, rows, z, intercepts, scratch, schedule, aim, most)
 
         cost, most = 2 * design.features.pass_cost, math.ceil(passes * beta.size)
+        awake = (in_play.sum(axis=0) > 1).nonzero()[0]
         visits = coordinates.run_sweeps(sweep, awake, cost, aim, most, effort)
-        return Point(z.ravel(), beta.ravel()), visits / beta.size
+        z[:, -1] = values / (design.bias or 1)
+        return Point(z.ravel(), rows.beta.T.ravel()), visits / beta.size
 
     def assess(self, point: Point) -> Verdict:
         residual = self._by_class(self.target - self.times(point.z))
@@ -151,44 +172,54 @@ def _project_all(beta: Floats, upper: Floats, scratch: Floats) -> None:
 
 @compiled_reduction
 def _sweep(
-    lines: tuple[Layout, Indices, Floats, float],
-    upper: Floats,
-    in_play: Values,
+    lines: Lines,
+    rows: _Rows,
     z: Floats,
-    beta: Floats,
+    intercepts: coordinates.Intercepts,
     scratch: Floats,
     schedule: coordinates.Schedule,
     aim: float,
     most: int,
 ) -> int:
     """Give one row after another the best values for its variables in play; count those."""
-    X, rows, norms, bias = lines
     values, bounds, classes = scratch[0], scratch[1], scratch[2]
     visits = 0
     while True:
         coordinates.shuffle(schedule)
-        violation = 0.0
-        for i in schedule.order:
+        awake, kept, violation = schedule.order[: schedule.counts[0]], 0, 0.0
+        for place in range(len(awake)):
+            i, later = awake[place], awake[min(place + 2, len(awake) - 1)]
+            prefetch_row(lines.X, lines.rows[later])
+            simd.prefetch(rows.beta, later * len(z))
+            row, beta, in_play = lines.rows[i], rows.beta[i], rows.in_play[i]
             count, total, top, bottom = 0, 0.0, -np.inf, np.inf
-            for c in range(len(beta)):
-                if in_play[c, i]:
-                    residual = (upper[c, i] > 0) - row_dot(X, rows[i], z[c]) - bias * z[c, -1]
-                    top = max(top, residual) if beta[c, i] < upper[c, i] else top
-                    values[count], bounds[count], classes[count] = residual, upper[c, i], c
-                    count, total, bottom = count + 1, total + beta[c, i], min(bottom, residual)
-            visits += count
+            for c in range(len(z)):
+                if in_play[c]:
+                    is_own = c == rows.labels[i]
+                    residual = is_own - row_dot(lines.X, row, z[c]) - intercepts.values[c]
+                    values[count], bounds[count] = residual, is_own * rows.costs[i]
+                    top = max(top, residual) if beta[c] < bounds[count] else top
+                    classes[count], bottom = c, min(bottom, residual)
+                    count, total = count + 1, total + beta[c]
+            visits, violation = visits + count, max(violation, top - bottom)
+            awake[kept] = i
+            kept += count > 1
+            for j in range(count):
+                c = int(classes[j])
+                in_play[c] = beta[c] < bounds[j] or values[j] <= top + schedule.violation[0] / 8
+                values[j] = beta[c] + (values[j] - bottom) * rows.steps[i]
             if not top > bottom:
                 continue
-            violation = max(violation, top - bottom)
-            for j in range(count):
-                values[j] = beta[int(classes[j]), i] + (values[j] - bottom) / (norms[i] + 1e-100)
             _project(values[:count], bounds[:count], total)
             for j in range(count):
                 c = int(classes[j])
-                if values[j] != beta[c, i]:
-                    add_row(X, rows[i], values[j] - beta[c, i], z[c])
-                    z[c, -1] += bias * (values[j] - beta[c, i])
-                    beta[c, i] = values[j]
+                move = values[j] - beta[c]
+                if move != 0:
+                    add_row(lines.X, row, move, z[c])
+                    intercepts.values[c] += intercepts.pull * move
+                    intercepts.surplus[c] += move
+                    beta[c], in_play[c] = values[j], True
+        schedule.counts[0], violation = kept, max(violation, coordinates.correct(intercepts))
         schedule.violation[0] = violation
         visits += 1
         if not violation > aim or visits >= most:

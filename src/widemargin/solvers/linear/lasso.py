@@ -51,8 +51,8 @@ def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
             square = hessian.summed(curvature)[chosen].take(chosen, axis=1)
             model = Model.of_hessian(square / penalty, slopes)
         else:
-            columns, squares, length = design.columns(chosen, np.sqrt(curvature / penalty))
-            model = Model(columns, columns, squares, slopes, np.zeros(length + 1))
+            columns, squares, n_rows = design.columns(chosen, np.sqrt(curvature / penalty))
+            model = Model(columns, columns, squares, slopes, np.zeros(n_rows + 1))
         lasso_model.minimise(model, weights, aim, effort)
         step = np.zeros(len(z))
         step[chosen] = weights - z[chosen]

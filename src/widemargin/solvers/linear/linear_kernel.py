@@ -34,8 +34,8 @@ def solve(
         return precision.solve(grams, qp, start, effort)
     n, is_wide = len(qp.rows), features.width > hessians.WIDEST_DIRECT
     passes = min(hessians.newton_cost(features, n, features.width, 40), 40 if is_wide else 60)
-    linear_cost = 5e5 + 2 * passes * n * features.pass_cost
-    if hint is None and n * n * grams[0].cost / 2 + 3 * n * _STEP_COST < linear_cost:
+    linear_cost = min(3e5 + 600 * features.width**2, 3e6) + 2 * passes * n * features.pass_cost
+    if hint is None and n * n * grams[0].cost + 3 * n * _STEP_COST < linear_cost:
         # SMO's steps cannot be foreseen. With many features, Newton's would be no better.
         steps = effort.max_steps if is_wide else effort.steps + int(linear_cost / _STEP_COST)
         trial = replace(effort, max_steps=min(steps, effort.max_steps))
