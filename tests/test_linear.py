@@ -259,7 +259,7 @@ def test_ctrl_c_leaves_the_earlier_model(model, monkeypatch):
 
     monkeypatch.setattr(loops, "dot_lines", interrupting)
     with pytest.raises(KeyboardInterrupt):
-        model.fit(*data_for(model, n=50_000, d=20, classes=3))
+        model.fit(*data_for(model, n=50_000, d=50, classes=3))
     assert model.coef_ is coef
     assert threading.active_count() == threads
 

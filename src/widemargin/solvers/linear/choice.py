@@ -48,6 +48,8 @@ def _descend(problem: Problem, verdict: Verdict, passes: float, effort: Effort) 
         aim = verdict.state.violation * max(0.02, 0.5 * effort.tol / verdict.shortfall)
         point, spent = problem.descend(verdict, aim, min(passes, _PASSES_PER_ROUND), effort)
         verdict = problem.judge(point, effort.tol)
+        if not problem.is_smooth and verdict.state.violation < effort.tol < verdict.shortfall:
+            verdict = _grown(problem, verdict, effort.tol)
         passes, effort.steps = passes - spent - 1, effort.steps + 1
         if effort.report:
             effort.report(verdict.shortfall)
@@ -58,3 +60,10 @@ def _descend(problem: Problem, verdict: Verdict, passes: float, effort: Effort) 
         if idle >= _PATIENCE * (25 if is_near else 1):
             break
     return verdict
+
+
+def _grown(problem: Problem, verdict: Verdict, tol: float) -> Verdict:
+    """With a large C the least slack is dear. A slightly larger model may need none."""
+    z, beta = ((1 + verdict.state.violation) * each for each in verdict.point)
+    other = problem.judge(Point(z, problem.respond(verdict.residual, beta, math.inf)), tol)
+    return other if other.shortfall <= tol else verdict

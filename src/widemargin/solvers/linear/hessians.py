@@ -20,7 +20,7 @@ def newton_cost(features: Features, n_rows: int, width: int, n_steps: int) -> fl
     if width > WIDEST_DIRECT:
         return math.inf
     one_pass = 2 * n_rows * features.pass_cost
-    one_step = width**3 / 60 + one_pass / 2
+    one_step = width**3 / 60 + min(one_pass, (one_pass + 2e5) / 3)  # Long passes can shrink.
     return (n_rows * features.outer_cost + n_steps * one_step) / (one_pass + 2e4)
 
 
@@ -61,7 +61,7 @@ def iterate(
     """Solve `apply(x) = rhs` roughly, by conjugate gradients, preconditioned by `diagonal`."""
     x, residual = np.zeros(len(rhs)), rhs.copy()
     direction = residual / diagonal
-    size = first_size = residual @ direction
+    size = first_size = float(residual @ direction)
     for _ in range(most):
         team.check()
         size = _conjugate_step(apply(direction), diagonal, size, x, residual, direction)

@@ -27,6 +27,7 @@ class Margins(Problem):
         self.is_smooth = bool(box.softness.any())
         self._group_sums: Floats | None = None
         self._hessian = Hessian(design)
+        self._should_shrink = len(box.target) * design.features.pass_cost > _WORTH_SHRINKING
         self._unit = min(1.0, float(np.abs(box.target).max(initial=0.0))) or 1.0
 
     def times(self, z: Floats) -> Floats:
@@ -52,9 +53,9 @@ class Margins(Problem):
     def hurry(
         self, at: Rounding, z: Floats, accuracy: float, tol: float, most_steps: int
     ) -> tuple[float, int, bool]:
-        one_pass = len(at.beta) * self.design.features.pass_cost
-        is_slow = one_pass + len(z) ** 3 / 60 > _LONGEST_SMALL_STEP
-        if is_slow or (tol < math.inf and one_pass > _WORTH_SHRINKING):
+        features = self.design.features
+        one_step = len(at.beta) * (features.pass_cost + features.outer_cost / 10) + len(z) ** 3 / 60
+        if one_step > _LONGEST_SMALL_STEP or (self._should_shrink and not self.is_smooth):
             return at.band, 0, False
         return small.minimise(self.design, self.box, self.penalty, at, z, accuracy, tol, most_steps)
 
@@ -62,7 +63,7 @@ class Margins(Problem):
         self, residual: Floats, anchor: Floats, band: float, included: Values
     ) -> tuple[Problem, Indices] | None:
         n, width = len(residual), self.design.width
-        if n * self.design.features.pass_cost < _WORTH_SHRINKING or width > WIDEST_DIRECT:
+        if not self._should_shrink or width > WIDEST_DIRECT:
             return None
         losses.distances(self.box, residual, anchor, band, distance := np.empty(n))
         count = max(n // 8, 2 * np.count_nonzero(distance <= 0) + width)
@@ -73,7 +74,7 @@ class Margins(Problem):
         if len(variables) > n / 2:
             return None
         part = Margins(self.design.restrict(variables), self.box.restrict(variables))
-        part.penalty = self.penalty
+        part.penalty, part._should_shrink = self.penalty, False
         return part, variables
 
     def newton_direction(self, beta: Floats, band: float, rhs: Floats) -> tuple[Floats, bool]:

@@ -24,7 +24,9 @@ def minimise(
 ) -> tuple[Outcome, Verdict]:
     """Improve on a point until its shortfall is within `tol`. `unit` is a typical residual."""
     z, beta = verdict.point.z.copy(), verdict.point.beta
-    band = float(min(unit, max(verdict.state.violation, 1e-3 * unit))) * (not problem.is_smooth)
+    band = float(min(unit, max(30 * verdict.state.violation, 1e-3 * unit))) * (
+        not problem.is_smooth
+    )
     if not (z.any() or problem.target.any()):  # Everything is zero, the violation included.
         band = unit
     best, idle = None, 0
@@ -46,6 +48,9 @@ def minimise(
             return Outcome.CONVERGED, verdict
         if limit := effort.limit_reached(fewest=1):
             return limit, verdict
+        ending = rounded.finish(z, effort.tol * min(1.0, unit), effort) if band else None
+        if ending and (final := problem.judge(ending, effort.tol)).shortfall <= effort.tol:
+            return Outcome.CONVERGED, final
         # Only the narrowness of the band keeps w from Xᵀβ: it hampers steps and magnifies rounding.
         is_too_narrow = not verdict.is_rough or effort.steps >= steps_before + _MOST_STEPS
         if (
@@ -110,7 +115,7 @@ class _Rounded:
             # Variables far from a kink will keep their β, so most steps can do without them.
             if part := problem.near_kinks(self.residual, self.anchor, self.band, included):
                 included[part[1]] = True
-                direction, is_exact = self._solve_part(*part, accuracy, effort), True
+                direction, is_exact = self._restrict(*part)._settle(accuracy, effort.afresh()), True
             else:
                 included[:] = False
                 direction, is_exact = problem.newton_direction(self.beta, self.band, -self.gradient)
@@ -131,16 +136,25 @@ class _Rounded:
                 break
         return total
 
-    def _solve_part(
-        self, part: Problem, variables: Indices, accuracy: float, effort: Effort
-    ) -> Floats:
-        """The change in z that is best for the part. Its steps are not counted."""
+    def finish(self, z: Floats, tol: float, effort: Effort) -> Point | None:
+        """The optimum, if only variables that are now near a kink have yet to move."""
+        nothing = np.zeros(len(self.beta), bool)
+        if not (part := self.problem.near_kinks(self.residual, self.anchor, self.band, nothing)):
+            return None
+        rounded, z, beta = self._restrict(*part), z.copy(), self.beta.copy()
+        is_done = rounded.hurry(z, 1e-12, tol, effort.afresh())
+        beta[part[1]] = rounded.beta
+        return Point(z, beta) if is_done else None
+
+    def _restrict(self, part: Problem, variables: Indices) -> "_Rounded":
         anchor, residual, beta = (it[variables] for it in (self.anchor, self.residual, self.beta))
-        rounded = _Rounded(part, anchor, self.band, residual, beta, self.gradient.copy())
-        z, effort = np.zeros(len(self.gradient)), effort.afresh()
-        if not rounded.hurry(z, accuracy, math.inf, effort):
-            z += rounded.minimise(accuracy, effort)
-        return z
+        return _Rounded(part, anchor, self.band, residual, beta, self.gradient.copy())
+
+    def _settle(self, accuracy: float, effort: Effort) -> Floats:
+        """Like `minimise`, but in compiled code as far as that goes."""
+        z = np.zeros(len(self.gradient))
+        is_done = self.hurry(z, accuracy, math.inf, effort)
+        return z if is_done else z + self.minimise(accuracy, effort)
 
     def _advance(self, direction: Floats, change: Floats, gain: float) -> tuple[float, Floats]:
         """Go to where the slope is nearly zero. Return how far, and the β of a whole step."""
