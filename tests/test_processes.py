@@ -141,3 +141,13 @@ def test_the_package_and_its_core_import_no_heavy_library():
         print({"sklearn", "matplotlib"} & set(sys.modules))
     """
     assert run_python(code).split() == ["set()", "set()"]
+
+
+def test_a_later_process_loads_compiled_code_without_the_compiler():
+    code = """
+        import sys
+        from widemargin import SVC
+        print(SVC().fit([[0], [1]], [4, 5]).predict([[1]])[0], "numba.np.linalg" in sys.modules)
+    """
+    run_python(code)  # Now the code is cached, if it was not.
+    assert run_python(code).split() == ["5", "False"]

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -27,7 +28,7 @@ def compiled(function: Function, *, reorder_sums: bool = False) -> Function:
     fastmath = {"reassoc", "contract"} if reorder_sums else False
     dispatcher = numba.njit(nogil=True, fastmath=fastmath, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # If no folder is writable, compile in memory.
-        dispatcher.enable_caching()
+        dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
 
@@ -39,6 +40,15 @@ def compiled_reduction(function: Function) -> Function:
 def subroutine(function: Function) -> Function:
     """Mark a function that only compiled code calls."""
     return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+class _Cache(caching.FunctionCache):
+    """Loads compiled code without first importing all of Numba's compiler, as Numba's would."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)  # the symbols that cached code may call
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
 
 def _is_ours(item: object) -> bool:
