@@ -11,6 +11,7 @@ from widemargin.cli.libsvm.flags import PROGRAMS
 
 _DATA = "a CSV, TSV, Parquet, xlsx or LIBSVM file"
 _MODEL = "a model file from 'widemargin train' or widemargin.save"
+_DEMO = "widemargin-demo.html"
 _EXAMPLE = """example:
   widemargin train customers.csv --target churned -o churn.model
   widemargin predict churn.model new.csv --id customer -o predictions.csv"""
@@ -38,7 +39,9 @@ def build_parser() -> argparse.ArgumentParser:
     inspect.add_argument("model", metavar="MODEL", help=_MODEL)
     _json(inspect)
     demo = command("demo", "Train on handwritten digits, and write a page about the model.")
-    demo.add_argument("-o", "--output", metavar="PAGE.html", help="where to write the page")
+    demo.add_argument(
+        "-o", "--output", metavar="PAGE.html", default=_DEMO, help=f"default: {_DEMO}"
+    )
     for program in PROGRAMS.values():
         command(program.name, program.summary)
     return parser

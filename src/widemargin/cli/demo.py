@@ -2,21 +2,19 @@
 
 import textwrap
 import time
+from argparse import Namespace
 from pathlib import Path
 
-from widemargin.runtime.files import PathLike, check_writable
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
 
-REPORT = "widemargin-demo.html"
+from widemargin.estimators.classifiers import SVC
+from widemargin.runtime.files import check_writable
+from widemargin.views.report import report
 
 
-def run(path: PathLike = REPORT) -> None:
-    check_writable(path)
-
-    from sklearn.datasets import load_digits
-    from sklearn.model_selection import train_test_split
-
-    from widemargin import SVC, report
-
+def run(settings: Namespace) -> None:
+    check_writable(path := settings.output)
     X, y = load_digits(return_X_y=True)
     X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
     print(f"Handwritten digits: {len(X_train):,} training images of 8 x 8 pixels, 10 classes")

@@ -8,7 +8,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from widemargin.cli import inputs, printing
-from widemargin.formats.libsvm_data import shifted
+from widemargin.formats.libsvm_data import stacked
 from widemargin.kernels.given import take_rows
 from widemargin.runtime.files import check_outputs
 from widemargin.tables import reading, scoring, targets
@@ -52,6 +52,5 @@ def run(settings: Namespace) -> None:
 
 def _joined(parts: list[Any]) -> Any:
     if sp.issparse(parts[0]):
-        width = max(X.shape[1] for X in parts)
-        return sp.vstack([shifted(X, 0, width) for X in parts], "csr")
+        return stacked(parts)
     return pd.concat(parts) if isinstance(parts[0], pd.DataFrame) else np.concatenate(parts)

@@ -48,11 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(words: list[str]) -> None:
     if not words or words[0] not in PROGRAMS:
         settings = parsing.build_parser().parse_args(words)
-        module = importlib.import_module(f"widemargin.cli.{settings.command}")
-        if settings.command == "demo":
-            module.run(*filter(None, [settings.output]))
-        else:
-            module.run(settings)
+        importlib.import_module(f"widemargin.cli.{settings.command}").run(settings)
     elif "--help" in words or words[1:] == ["-h"]:
         print(PROGRAMS[words[0]].usage())
     else:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.tables.kinds import CATEGORIES, LEFT_OUT, NUMBERS
+from widemargin.views.document import Table
 
 _METRICS = {"balanced_accuracy": "balanced accuracy", "r2": "R²", "rmse": "RMSE", "mae": "MAE"}
 _REPEATS = {
@@ -158,17 +159,15 @@ def _score_lines(scores: dict[str, Any], baseline: Any, task: str) -> Iterator[s
         spread = "" if it["spread"] is None else f" ± {figure(it['spread'], name)}"
         cells = figure(it["value"], name) + spread, figure(it["baseline"], name)
         table.append([_METRICS.get(name, name), *cells])
-    yield from _aligned(table)
+    yield _aligned(table)
     if "classes" in scores:
         yield ""
         rows = [
             [_text(it["label"]), f"{it['rows']:,}", figure(it["recall"]), figure(it["precision"])]
             for it in scores["classes"]
         ]
-        yield from _aligned([["class", "rows", "recall", "precision"], *rows])
+        yield _aligned([["class", "rows", "recall", "precision"], *rows])
 
 
-def _aligned(table: list[list[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        yield ("  " + "   ".join(map(str.ljust, row, widths))).rstrip()
+def _aligned(table: list[list[str]]) -> str:
+    return Table(table[0], table[1:], left=range(len(table[0]))).text()

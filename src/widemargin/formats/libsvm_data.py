@@ -131,9 +131,13 @@ def joined(blocks: Sequence[Rows]) -> Rows:
     if len(blocks) == 1:
         return blocks[0]
     leading, matrices, lines = zip(*blocks, strict=True)
+    return Rows(np.concatenate(leading), stacked(matrices), np.concatenate(lines))
+
+
+def stacked(matrices: Sequence[Matrix]) -> Matrix:
+    """One below another, as wide as the widest."""
     width = max(X.shape[1] for X in matrices)
-    X = sp.vstack([shifted(X, 0, width) for X in matrices], "csr")
-    return Rows(np.concatenate(leading), X, np.concatenate(lines))
+    return sp.vstack([shifted(X, 0, width) for X in matrices], "csr")
 
 
 def shifted(X: Matrix, by: int, width: int | None = None) -> Matrix:

@@ -53,5 +53,9 @@ def open_unicode(path: PathLike) -> Iterator[TextIO]:
 
 
 def fault(path: PathLike, line: int, token: str, problem: str) -> FormatError:
-    shown = token if len(token) <= 40 else token[:37] + "..."
-    return FormatError(f"{path}, line {line}: {shown!r} {problem}")
+    return FormatError(f"{path}, line {line}: {quoted(token)} {problem}")
+
+
+def quoted(text: str) -> str:
+    """For a message, which a long cell must not swamp."""
+    return repr(text if len(text) <= 40 else text[:37] + "...")

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from widemargin.arrays import Floats, Indices, Values
+from widemargin.formats.text import quoted
 from widemargin.tables.texts import PLAIN_NUMBER, Texts, is_among, texts_by_column, trimmed
 
 MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "NaN", "nan", "NULL", "null")
@@ -50,9 +51,8 @@ class TableError(ValueError):
 
 def cell_error(column: pd.Series, position: int, problem: str) -> TableError:
     """`problem` follows the cell's text."""
-    cell = str(column.iloc[position])
-    shown = cell if len(cell) <= 40 else cell[:37] + "..."
-    return TableError(f"row {column.index[position]}, column {column.name!r}: {shown!r} {problem}")
+    cell = quoted(str(column.iloc[position]))
+    return TableError(f"row {column.index[position]}, column {column.name!r}: {cell} {problem}")
 
 
 def has_numeric_type(column: pd.Series) -> bool:

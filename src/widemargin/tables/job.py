@@ -14,7 +14,7 @@ from widemargin.tables import cells, intake, repeats, scoring, targets
 from widemargin.tables.cells import TableError
 from widemargin.tables.fitting import Recipe
 from widemargin.tables.intake import Names
-from widemargin.tables.labelled import Labelled, Targets, held_out, read_labelled, read_targets
+from widemargin.tables.labelled import Labelled, held_out, read_labelled
 from widemargin.tables.model import TableModel
 from widemargin.tables.notation import Written
 from widemargin.tables.preparation import deviation
@@ -178,12 +178,6 @@ def train(
         "scores": {"method": method, **counts, **scoring.score(trials, task)} if trials else None,
     }
     return model
-
-
-def labelled_rows(model: TableModel, data: Any) -> Targets:
-    """Which rows have a target, and those, of a table or of a sparse (X, y)."""
-    y = data[1] if isinstance(data, tuple) else data[model.summary_["target"]]
-    return read_targets(y, model.preparation, getattr(model.svm, "classes_", None))
 
 
 def _test_rows(

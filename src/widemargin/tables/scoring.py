@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
 from widemargin.arrays import Indices, Values
 from widemargin.tables.cells import TableError
 from widemargin.tables.targets import CLASSIFICATION
+from widemargin.training import folds
 
 
 class Trial(NamedTuple):
@@ -34,9 +36,7 @@ def deal(y: Values, task: str, groups: Indices | None, n_folds: int, seed: int) 
     else:
         strata = np.searchsorted(np.quantile(y, np.arange(1, 10) / 10), y)
     if groups is None:
-        order = rng.permutation(len(strata))
-        order = order[np.argsort(strata[order], kind="stable")]
-        return np.argsort(order) % n_folds
+        return folds.deal(np.arange(len(y)), strata, n_folds, rng)
     groups = np.unique(groups, return_inverse=True)[1]
     if groups.max() < 1:
         raise TableError("all the rows are in one group, so none can be held out")
@@ -56,7 +56,7 @@ def deal(y: Values, task: str, groups: Indices | None, n_folds: int, seed: int) 
 
 def score(trials: Sequence[Trial], task: str) -> dict[str, Any]:
     """Each metric over all the trials' rows, its deviation between trials, and its baseline."""
-    measure = _class_metrics if task == CLASSIFICATION else _quantity_metrics
+    measure = _class_metrics if task == CLASSIFICATION else quantity_metrics
     truth = np.concatenate([trial.truth for trial in trials])
     predicted = np.concatenate([trial.predicted for trial in trials])
     trivial = np.concatenate(
@@ -91,18 +91,22 @@ def _by_class(truth: Values, predicted: Values) -> list[dict[str, Any]]:
     ]
 
 
+def balanced_accuracy(truth: Values, predicted: Values) -> float:
+    """The mean recall. Unlike scikit-learn's, it takes classes that the model never saw."""
+    places = pd.factorize(truth)[0]
+    return float(np.mean(np.bincount(places, truth == predicted) / np.bincount(places)))
+
+
 def _class_metrics(truth: Values, predicted: Values) -> dict[str, float | None]:
-    recalls = [row["recall"] for row in _by_class(truth, predicted)]
     return {
         "accuracy": float(np.mean(truth == predicted)),
-        "balanced_accuracy": float(np.mean(recalls)),
+        "balanced_accuracy": balanced_accuracy(truth, predicted),
     }
 
 
-def _quantity_metrics(truth: Values, predicted: Values) -> dict[str, float | None]:
-    squared = float(np.mean(np.square(truth - predicted)))
+def quantity_metrics(truth: Values, predicted: Values) -> dict[str, float | None]:
     return {
-        "r2": 1 - squared / float(truth.var()) if np.ptp(truth) else None,
-        "rmse": squared**0.5,
-        "mae": float(np.mean(np.abs(truth - predicted))),
+        "r2": float(r2_score(truth, predicted)) if np.ptp(truth) else None,
+        "rmse": float(root_mean_squared_error(truth, predicted)),
+        "mae": float(mean_absolute_error(truth, predicted)),
     }

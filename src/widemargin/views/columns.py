@@ -97,6 +97,18 @@ class Columns:
         cells = {key: columns[index] for index, key in enumerate(self._keys)}
         return type(self.X)({k: v.tolist() if v.dtype == object else v for k, v in cells.items()})
 
+    def replaced(self, index: int, values: Any) -> Any:
+        """A copy of X with other values in one column."""
+        if hasattr(self.X, "isetitem"):  # pandas, which then shares the other columns
+            table = self.X.copy(deep=False)
+            table.isetitem(index, values)
+        elif isinstance(self.X, np.ndarray):
+            table = self.X.copy()
+            table[:, index] = values
+        else:
+            table = self.build({at: self.values(at) for at in range(self.count)} | {index: values})
+        return table
+
     def one_row(self, row: Any) -> Any:
         """A table of one row, from its values in order, or from a pandas row with X's names."""
         if self._keys and hasattr(row, "loc") and set(self._keys) <= set(row.index):

@@ -47,12 +47,17 @@ def explain(
     function = Function(Subject(model, X, y), pair)
     svm = function.svm
     if function.subject.is_imported:
-        raise ValueError("An imported model has no record of its training to explain. Refit it.")
+        raise ValueError(
+            "A model from a LIBSVM file has no record of its C or its training rows. Fit "
+            f"{type(svm).__name__} on X and y with the same settings and explain that, or use "
+            "plot.boundary, plot.margins or report, which take this model."
+        )
     if isinstance(svm, GradientDescentSVC):
         return DescentExplanation(function, Writer(digits))
     if getattr(svm, "penalty", "l2") != "l2" or getattr(svm, "multi_class", "ovr") != "ovr":
         raise ValueError(
             "explain works through the dual in which w is a sum of support vectors, and LinearSVC "
-            "solves that only with penalty='l2' and multi_class='ovr'. Use plot.margins or report."
+            "solves that only with penalty='l2' and multi_class='ovr'. Fit it with those and "
+            "explain that, or use plot.boundary, plot.margins or report, which take this model."
         )
     return DualExplanation(function, sample_weight, Writer(digits))

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from widemargin.arrays import Floats, Indices
 from widemargin.kernels.given import take_rows
-from widemargin.views.columns import Columns
+from widemargin.views.columns import Columns, dense
 from widemargin.views.subject import Subject
 
 MOST_COLUMNS = 1000
@@ -21,14 +22,14 @@ def shuffled_drops(subject: Subject, score: Callable[[Any, Any], float]) -> tupl
     """
     count, rng = subject.columns.count, np.random.default_rng(0)
     rows = subject.sample(int(np.clip(5 * subject.affordable(1, 10**6) / count, 200, 2000)))
-    sample = Columns(take_rows(subject.X, rows))
+    copies = take_rows(subject.X, np.tile(rows, N_SHUFFLES))
+    sample = Columns(dense(copies) if sp.issparse(copies) else copies)
     intact = subject.predict(subject.take(rows))
     truth = intact if subject.y is None else subject.y[rows]
-    repeated = {index: np.tile(sample.values(index), N_SHUFFLES) for index in range(count)}
     drops = np.full((count, N_SHUFFLES), score(truth, intact))
     for index in range(count):
         order = np.concatenate([rng.permutation(len(rows)) for _ in range(N_SHUFFLES)])
-        table = sample.build(repeated | {index: repeated[index][order]})
+        table = sample.replaced(index, sample.values(index)[order])
         predicted = subject.predict(subject.prepare(table))
         drops[index] -= [score(truth, one) for one in np.split(predicted, N_SHUFFLES)]
     return drops, rows

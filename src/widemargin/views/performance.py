@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
 from widemargin.arrays import Indices
+from widemargin.tables.scoring import balanced_accuracy, quantity_metrics
 from widemargin.views.document import Block, Heading, Paragraph, Table
 from widemargin.views.page import Picture
 from widemargin.views.plots import scores
@@ -13,16 +13,6 @@ from widemargin.views.subject import Subject
 
 _MOST_IN_MATRIX = 30
 _METRIC_NAMES = {"r2": "R²", "rmse": "root mean squared error", "mae": "mean absolute error"}
-
-
-def balanced_accuracy(truth: Any, predicted: Any) -> float:
-    """The mean recall. Unlike scikit-learn's, it takes classes that the model never saw."""
-    places = np.unique(truth, return_inverse=True)[1]
-    return float(np.mean(np.bincount(places, predicted == truth) / np.bincount(places)))
-
-
-def r_squared(truth: Any, predicted: Any) -> float:
-    return float(r2_score(truth, predicted)) if len(truth) > 1 else np.nan
 
 
 def performance(subject: Subject, predicted: Any) -> list[Block]:
@@ -43,10 +33,7 @@ def recorded_performance(model: Any) -> list[Block]:
     form = ".1%" if "classes" in recorded else ".4g"
     lines = [
         [_METRIC_NAMES.get(name, name.replace("_", " "))]
-        + [
-            "–" if it[key] is None else format(it[key], form)
-            for key in ("value", "spread", "baseline")
-        ]
+        + [_figure(it[key], form) for key in ("value", "spread", "baseline")]
         for name, it in recorded["metrics"].items()
     ]
     return [
@@ -112,10 +99,9 @@ def _confusions(names: list[str], matrix: Indices) -> list[Block]:
 
 def _of_quantities(subject: Subject, predicted: Any) -> list[Block]:
     y = subject.y
-    measures = r_squared, root_mean_squared_error, mean_absolute_error
+    both = [quantity_metrics(y, guess) for guess in (predicted, np.full(len(y), y.mean()))]
     lines = [
-        [name, *(f"{measure(y, guess):.4g}" for guess in (predicted, np.full(len(y), y.mean())))]
-        for name, measure in zip(_METRIC_NAMES.values(), measures, strict=True)
+        [name, *(_figure(it[key], ".4g") for it in both)] for key, name in _METRIC_NAMES.items()
     ]
     return [
         Table(["score", "model", "always the mean"], lines, [0]),
@@ -125,6 +111,10 @@ def _of_quantities(subject: Subject, predicted: Any) -> list[Block]:
             (7, 4),
         ),
     ]
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "–" if value is None else format(value, form)
 
 
 def _share(part: Any, whole: Any) -> str:

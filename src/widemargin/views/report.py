@@ -6,21 +6,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import r2_score
 
 from widemargin.estimators import validation
 from widemargin.estimators.descent import GradientDescentSVC
 from widemargin.kernels.given import take_rows
 from widemargin.runtime.files import PathLike, check_writable, replacing
+from widemargin.tables.scoring import balanced_accuracy
 from widemargin.views import importance
 from widemargin.views.columns import is_missing
 from widemargin.views.document import Block, Heading, Lines, Paragraph, counted
 from widemargin.views.page import Picture, page
-from widemargin.views.performance import (
-    balanced_accuracy,
-    performance,
-    r_squared,
-    recorded_performance,
-)
+from widemargin.views.performance import performance, recorded_performance
 from widemargin.views.plots import scores, search, window
 from widemargin.views.plots.boundary import boundary
 from widemargin.views.plots.curve import curve
@@ -69,9 +66,9 @@ def report(
     if rule is not None and predictions is None:
         raise ValueError("rule describes predictions, but none were given.")
     given = Subject(model, X, y)
-    whole = given if test is None else Subject(model, *test)
+    whole = given if test is None or (test[0] is X and test[1] is y) else Subject(model, *test)
     drawn = _of_known_classes(given)
-    scored = drawn if test is None else _of_known_classes(whole)
+    scored = drawn if whole is given else _of_known_classes(whole)
     remarks = [
         _which_rows(whole, is_held_out=test is not None and test[0] is not X),
         whole.left_out_note,
@@ -156,7 +153,7 @@ def _columns(subject: Subject) -> list[Block]:
     if (count := subject.columns.count) > importance.MOST_COLUMNS:
         return [Paragraph(f"Not measured: {count:,} columns are over {importance.MOST_COLUMNS:,}.")]
     measure, score = (
-        ("R²", r_squared) if subject.is_regressor else ("balanced accuracy", balanced_accuracy)
+        ("R²", _r_squared) if subject.is_regressor else ("balanced accuracy", balanced_accuracy)
     )
     if subject.y is None:
         measure = "agreement with its own answers"
@@ -175,6 +172,10 @@ def _columns(subject: Subject) -> list[Block]:
     return [
         Picture(caption, lambda ax: scores.importances(names, drops[top], measure, ax=ax), size)
     ]
+
+
+def _r_squared(truth: Any, predicted: Any) -> float:
+    return float(r2_score(truth, predicted)) if len(truth) > 1 else np.nan
 
 
 def _pictures(subject: Subject, scored: Subject) -> Iterator[Block]:

@@ -17,6 +17,7 @@ from widemargin.estimators.base import KernelEstimator
 from widemargin.estimators.descent import GradientDescentSVC
 from widemargin.estimators.linear import LinearEstimator
 from widemargin.kernels.given import count_rows, take_rows
+from widemargin.tables.labelled import read_targets
 from widemargin.views.columns import Columns, as_rows, dense, symbol
 from widemargin.views.document import counted
 
@@ -75,10 +76,7 @@ class Subject:
             raise ValueError(f"{type(self.svm).__name__} needs y, the targets of these rows.")
         y = self.one_for_each_row(y, "y")
         if self._table:
-            from widemargin.tables.job import labelled_rows  # Only table models need pandas.
-
-            is_sparse = not hasattr(self._table.preparation, "layout")
-            read = labelled_rows(self._table, (self.X, y) if is_sparse else {self.target_name: y})
+            read = read_targets(y, self._table.preparation, getattr(self.svm, "classes_", None))
             y, self.positions = read.y, np.flatnonzero(read.known)
             if not len(y):
                 raise ValueError("No row has a target.")
@@ -199,7 +197,9 @@ class Subject:
         """How many rows the model can decide while someone waits for a picture."""
         width = getattr(self.svm, "n_features_in_", 1)
         is_summed = self.has_kernel and self.svm.kernel != "linear"
-        cost = (len(self.svm.support_) if is_summed else 0) * (1 + width / 30) + 10 * width
+        n_vectors = len(self.svm.support_) if is_summed else 0
+        n_classes = len(self.classes) if self.has_kernel and self.is_multiclass else 0
+        cost = n_vectors * (1 + (width + n_classes) / 30) + 10 * width + 20 * n_classes**2
         return int(np.clip(_WORK / cost, fewest, most))
 
     def sample(self, most: int, among: Indices | None = None) -> Indices:
