@@ -37,7 +37,9 @@ def solve(
                 if not verdict.primal <= other.primal:
                     verdict = other._replace(point=Point(other.answer.z, beta))
             if (outcome := effort.limit_reached(fewest=1)) is None:
-                outcome, verdict = newton.minimise(problem, verdict, scale, effort)
+                # Coordinate descent that crawls is further off than its violation suggests.
+                error = verdict.state.violation * (30 if hint is None else 1)
+                outcome, verdict = newton.minimise(problem, verdict, scale, error, effort)
         assert outcome is not None
         return outcome, problem.judge(verdict.point, math.inf) if verdict.is_rough else verdict
 

@@ -20,13 +20,14 @@ _PATIENCE = 8  # rounds without a better point
 
 
 def minimise(
-    problem: Problem, verdict: Verdict, unit: float, effort: Effort
+    problem: Problem, verdict: Verdict, unit: float, error: float, effort: Effort
 ) -> tuple[Outcome, Verdict]:
-    """Improve on a point until its shortfall is within `tol`. `unit` is a typical residual."""
+    """Improve on a point until its shortfall is within `tol`.
+
+    `unit` is a typical residual, and `error` how far off the residuals may be.
+    """
     z, beta = verdict.point.z.copy(), verdict.point.beta
-    band = float(min(unit, max(30 * verdict.state.violation, 1e-3 * unit))) * (
-        not problem.is_smooth
-    )
+    band = float(min(unit, max(error, 1e-3 * unit))) * (not problem.is_smooth)
     if not (z.any() or problem.target.any()):  # Everything is zero, the violation included.
         band = unit
     best, idle = None, 0
