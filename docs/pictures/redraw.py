@@ -1,12 +1,14 @@
-"""Redraw the pictures from the code in the pages: python docs/pictures/redraw.py
+"""Redraw the pictures from the code in the pages: python -m docs.pictures.redraw
 
 A page's picture `pictures/NAME.png` is the plot that its code keeps in the variable NAME.
 """
 
-import doctest
+import contextlib
 import io
 import re
+import tempfile
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -14,26 +16,17 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 from PIL import Image
 
+from docs import examples
+
 PICTURES = Path(__file__).resolve().parent
-PAGES = [PICTURES.parent / name for name in ("tutorial.md", "plots.md", "explain.md")]
 
 
-def run(page: Path) -> dict[str, Figure]:
-    """Run a page's code, check what it prints, and return the figure for each of its pictures."""
-    text = page.read_text("utf-8")
-    # A fence ends an example's output. Blank lines within the output belong to it.
-    blocks = re.findall(r"^```python\n(>>> .*?)\n*^```", text, re.DOTALL | re.MULTILINE)
-    code = "\n\n".join(block.replace("\n\n", "\n<BLANKLINE>\n") for block in blocks)
-    test = doctest.DocTestParser().get_doctest(code, {}, page.name, str(page), 0)
-    complaints = io.StringIO()
-    if (
-        doctest.DocTestRunner(verbose=False)
-        .run(test, out=complaints.write, clear_globs=False)
-        .failed
-    ):
-        raise AssertionError(complaints.getvalue())
-    names = re.findall(r"\]\(pictures/(\w+)\.png\)", text)
-    return {name: np.ravel(test.globs[name])[0].figure for name in names}
+def pictures_of(page: Path) -> list[str]:
+    return re.findall(r"\]\(pictures/(\w+)\.png\)", page.read_text("utf-8"))
+
+
+def figure_of(plot: Any) -> Figure:
+    return np.ravel(plot)[0].figure
 
 
 def save(figure: Figure, path: Path) -> None:
@@ -47,7 +40,9 @@ def save(figure: Figure, path: Path) -> None:
 
 if __name__ == "__main__":
     matplotlib.use("agg")
-    for page in PAGES:
-        for name, figure in run(page).items():
-            save(figure, PICTURES / f"{name}.png")
+    for page in filter(pictures_of, examples.PAGES):
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            names = examples.run(page)
+        for name in pictures_of(page):
+            save(figure_of(names[name]), PICTURES / f"{name}.png")
         pyplot.close("all")

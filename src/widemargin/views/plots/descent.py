@@ -51,7 +51,7 @@ def descent(
     grid, values = window.evaluate(lambda Z: Z @ path[:, 1:].T + path[:, 0], ends, 60**2)
     name, reference = _reference(subject)
 
-    if ax is None:
+    if is_our_figure := ax is None:
         ax = style.new_figure((9.6, 4.8)).subplots(1, 2, width_ratios=[4, 3])
     plane, *beside = np.ravel(ax)
     rows = subject.sample(MOST_POINTS)
@@ -77,6 +77,10 @@ def descent(
             style.key(plane, "earlier steps", {"color": "#999999", "linewidth": 0.9})
     plane.set(xlim=ends[0], ylim=ends[1])
     style.finish(plane, window.labels, [window.note, rows_note(subject, rows, subject.n_rows)])
+    if animate and is_our_figure:  # Laying out every frame is slow, and makes the axes twitch.
+        plane.set_title("step", loc="right")
+        plane.figure.draw_without_rendering()
+        plane.figure.set_layout_engine("none")
     return _animation(plane, draw, svm.path_steps_[shown]) if animate else ax
 
 
