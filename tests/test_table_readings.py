@@ -1,5 +1,6 @@
 """Tables that are easy to misread without anyone noticing."""
 
+import csv
 import io
 from pathlib import Path
 
@@ -78,6 +79,13 @@ def test_stray_quotes_swallow_no_rows(command, trained, content):
     write(content)
     assert "new.csv, row 2, column 3: a quote joins" in command.fails("predict model new.csv")
     assert len(read(command("predict model new.csv --no-quotes"))) == 4
+
+
+def test_utf_8_is_not_taken_for_a_code_page_that_reads_better(command):
+    words = np.resize(["married", "services", "unknown", "secondary", "management"], N)
+    rows = ROWS.assign(job=words, balance=np.where(np.arange(N) % 9, "88", "−88"))
+    rows.to_csv("data.csv", index=False, sep=";", quoting=csv.QUOTE_NONNUMERIC)
+    assert command.json("train data.csv -t y --folds 0")["read_as"][0] == "utf-8 text"
 
 
 def test_a_cell_may_have_several_lines(command, trained):
@@ -189,6 +197,7 @@ def test_an_empty_row_gets_a_prediction(command, trained):
     write("a,b\n1,1\n,\n\n-1,-1\n\n")
     assert len(read(command("predict model new.csv"))) == 3
     assert "skipped 1 blank line" in command.errors
+    assert "1 of 3 rows have no value in any column" in command.errors
     assert command.json("evaluate model data.csv")["rows"] == N
     command("train data.csv -t y --features a --folds 0 -o model")
     write('a\n1\n""\n-1\n\n2\n\n')
@@ -230,6 +239,7 @@ def test_copied_columns_keep_their_text_and_get_their_own_names(command, trained
         ("", "train data.csv -t y --group y", "cannot also name the groups"),
         ("a b y\n1 2 no\n2 1 yes\n", "train new -t y", "--delimiter space"),
         ("1 1:1\n", "svm-predict new model out", "a widemargin model, for predict"),
+        ("", "predict model new", "new: there are no rows"),
         ("1:1 2:3\n", "train new", "starts with its label"),
     ],
 )

@@ -208,7 +208,8 @@ def _read_vectors(stream: TextIO, header: _Header, n_leading: int) -> libsvm_dat
     blocks = []
     for text, line in libsvm_data.blocks_of(stream, header.n_lines + 1):
         if not text.endswith(b"\n"):
-            raise FormatError(f"{header.path}: the model is cut short: its last line does not end")
+            problem = "its last line does not end (if that line is whole, add a line break)"
+            raise FormatError(f"{header.path}: the model is cut short: {problem}")
         blocks.append(libsvm_data.parse(text, header.path, line, n_leading))
     return libsvm_data.joined(blocks or [libsvm_data.parse(b"", header.path, 1, n_leading)])
 

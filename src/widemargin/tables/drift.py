@@ -15,7 +15,7 @@ class Drift:
     """Counts over the parts of one table, so that each warning comes once."""
 
     def __init__(self, preparation: Preparation | SparsePreparation) -> None:
-        self._preparation, self._n_rows = preparation, 0
+        self._preparation, self._n_rows, self._n_blank = preparation, 0, 0
         if isinstance(preparation, SparsePreparation):
             # A rare feature's few training values say little about its range.
             self._places = np.flatnonzero(preparation.centres_)
@@ -40,16 +40,18 @@ class Drift:
             self._compare(np.where(numbers != 0, numbers, np.nan))
             return
         numbers, categories = preparation.split(taken)
-        self._empty.update(
-            dict(zip(self._names, np.isnan(numbers).sum(axis=0).tolist(), strict=True))
-        )
+        gaps = np.isnan(numbers)
+        self._empty.update(dict(zip(self._names, gaps.sum(axis=0).tolist(), strict=True)))
         self._compare(numbers)
+        is_blank = gaps.all(axis=1)
         for column, levels in zip(preparation.categories_, categories, strict=True):
             self._empty[column.name] += int(levels.is_missing.sum())
+            is_blank &= levels.is_missing
             if (unseen := levels.positions_in({"", *column.categories}) < 0).any():
                 first = str(taken[column.name].iloc[unseen.argmax()])[:40]
                 example = f"a category that training never saw, such as {first!r}"
                 self._note(column.name, int(unseen.sum()), example)
+        self._n_blank += int(is_blank.sum())
 
     def _compare(self, numbers: Floats) -> None:
         lows, highs = self._lows, self._highs
@@ -88,4 +90,9 @@ class Drift:
                 for name, count in self._empty.items()
                 if count > min(shares[name] + 0.5, 0.5 + shares[name] / 2) * self._n_rows
             ]
+            # With one column, a blank row is only a gap.
+            if self._n_blank and len(shares) > 1:
+                found.append(
+                    f"{self._n_blank:,} of {self._n_rows:,} rows have no value in any column in use"
+                )
         return found

@@ -64,6 +64,8 @@ def format_of(path: PathLike, dialect: Dialect) -> str:
         return found
     with open_unicode(path) as text:
         start = text.read(1 << 16)
+    if not start:
+        raise FormatError(f"{path}: there are no rows of data in it")
     is_libsvm = _LIBSVM_LINE.search(start) or _UNLABELLED_LIBSVM.match(start.partition("\n")[0])
     return "libsvm" if is_libsvm else "csv"
 

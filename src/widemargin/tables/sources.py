@@ -30,10 +30,11 @@ def detect_encoding(path: PathLike) -> str:
         sample = next((it for it in blocks if not it.isascii() or b"\0" in it), b"")
     if b"\0" in sample:  # In UTF-16 a line ends in the middle of a character.
         sample = sample[: len(sample) // 4 * 4]
-    best = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=0.9).best()
-    if best is None:
+    fits = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=0.9)
+    if not fits:
         raise TableError("this is not text in UTF-8, UTF-16 or Windows-1252: use --encoding")
-    return best.encoding
+    # They are ranked by how much they look like prose, but bytes are never valid UTF-8 by chance.
+    return min(fits, key=lambda it: it.encoding != "utf_8").encoding
 
 
 def _lines(path: PathLike, encoding: str) -> Iterator[str]:
