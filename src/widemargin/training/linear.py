@@ -19,7 +19,7 @@ from widemargin.solvers.linear.margins import Margins
 from widemargin.solvers.linear.problem import Problem
 from widemargin.training.progress import Progress
 
-_WORTH_A_THREAD = 200e3  # ns for one pass over the data
+_WORTH_A_THREAD = 40e3  # ns for one pass over the data
 
 
 class LinearFit(NamedTuple):

@@ -47,7 +47,9 @@ def solve(
 def _descend(problem: Problem, verdict: Verdict, passes: float, effort: Effort) -> Verdict:
     best, idle, least_primal = math.inf, 0, verdict.primal
     while passes > 0 and verdict.shortfall > effort.tol and not effort.limit_reached(fewest=1):
-        aim = verdict.state.violation * max(0.02, 0.5 * effort.tol / verdict.shortfall)
+        # Variables that were put to sleep at a kink must be looked at again before long.
+        share = max(0.5 * effort.tol / verdict.shortfall, 0.0 if problem.is_smooth else 0.02)
+        aim = share * verdict.state.violation
         point, spent = problem.descend(verdict, aim, min(passes, _PASSES_PER_ROUND), effort)
         verdict = problem.judge(point, effort.tol)
         if not problem.is_smooth and verdict.state.violation < effort.tol < verdict.shortfall:

@@ -70,12 +70,13 @@ class Intercepts(NamedTuple):
     pull: float
 
     @classmethod
-    def of(cls, design: Design, values: Floats, surplus: Floats, *, free: bool) -> Self:
-        norms = design.features.norms[design.rows[:: 1 + len(design.rows) // 100]]
-        pull, square = _PULL * float(np.sort(norms)[len(norms) // 2] or 1.0), design.bias**2
-        if free:
+    def of(cls, norms: Floats, bias: float | None, values: Floats, surplus: Floats) -> Self:
+        """`norms` are the variables' curvatures. Without a `bias`, the intercepts are free."""
+        sample = np.sort(norms[:: 1 + len(norms) // 100])
+        pull = _PULL * float(sample[len(sample) // 2] or 1.0)
+        if bias is None:
             return cls(values, surplus, 0.0, pull)
-        return cls(values, surplus, 1 / (square or 1), min(pull, square))
+        return cls(values, surplus, 1 / (bias**2 or 1), min(pull, bias**2))
 
 
 @subroutine
@@ -106,8 +107,8 @@ def descend(
     surplus = np.array([beta[group].sum() for group in design.groups])
     surplus -= 0.0 if sums is None else sums
     values, lines = bias * z[features.width :], design.lines()
-    intercepts = Intercepts.of(design, values, surplus, free=sums is not None)
     norms = features.norms[design.rows] + box.softness
+    intercepts = Intercepts.of(norms, bias if sums is None else None, values, surplus)
     steps = OVERSTEP / np.maximum(norms + intercepts.pull, 1e-300)
 
     def sweep(schedule: Schedule, most: int) -> int:

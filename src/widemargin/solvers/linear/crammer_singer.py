@@ -112,10 +112,9 @@ class CrammerSinger(Problem):
         free = beta < self._upper
         level = np.where(free, residual, -np.inf).max(axis=0) + 0.1 * start.state.violation
         in_play = free | (residual < level)
-        values = design.bias * z[:, -1]
-        intercepts = coordinates.Intercepts.of(design, values, beta.sum(axis=1), free=False)
-        norms = design.features.norms[design.rows] + intercepts.pull
-        steps = coordinates.OVERSTEP / np.maximum(norms, 1e-100)
+        values, norms = design.bias * z[:, -1], design.features.norms[design.rows]
+        intercepts = coordinates.Intercepts.of(norms, design.bias, values, beta.sum(axis=1))
+        steps = coordinates.OVERSTEP / np.maximum(norms + intercepts.pull, 1e-100)
         rows = _Rows(self._labels, self._costs, steps, beta.T.copy(), in_play.T.copy())
         lines, scratch = design.lines(), np.empty((3, self._k))
 

@@ -118,6 +118,8 @@ class Design:
                 loops.add_lines(self.lines(part), weights[part], out)
 
         used, features = np.count_nonzero(weights != 0), self.features
+        if not used:
+            return np.zeros(self.width)
         most = min(16, int(used * features.mean_length / (8 * self.width)))
         return self._sum(add, self._parts(used * features.pass_cost, most), self.width)
 
