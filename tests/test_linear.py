@@ -21,7 +21,9 @@ from benchmarks.objectives import primal
 from benchmarks.optimality import dense
 from tests.support import assert_optimal, data_for, each_kernel_estimator, overlapping, values_of
 from widemargin import SVC, SVCCV, SVR, LinearSVC, LinearSVR, NuSVC, NuSVR, l1_min_c
+from widemargin.runtime.threads import Team
 from widemargin.solvers.linear import choice, hessians, loops, margins
+from widemargin.solvers.linear.design import Design, Features
 
 MODELS = {
     "squared hinge": LinearSVC(),
@@ -368,3 +370,73 @@ def test_raw_word_counts_need_no_newton_step(monkeypatch):
     y = rng.integers(2, size=500)
     monkeypatch.setattr(choice, "newton", None)
     assert_certified(LinearSVR().fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.float32, sp.csr_array])
+def test_the_products_of_a_design_are_those_of_its_matrix(form):
+    rng = np.random.default_rng(0)
+    X = rng.integers(-4, 5, (900, 40)) * (rng.random((900, 40)) < 0.2) / 4
+    rows, split = np.sort(rng.choice(900, 700, replace=False)), 300
+    design = Design(Features(form(X)), rows, np.array([0, split, 700]), 2.0, Team())
+    lines = np.c_[X[rows], 2 * np.eye(2)[(np.arange(700) >= split) * 1]]
+    z, weights = rng.normal(size=42), rng.normal(size=700) * (rng.random(700) < 0.9)
+    assert design.features.is_dense == (form is not sp.csr_array)
+    assert_allclose(design.times(z), lines @ z)
+    assert_allclose(design.combine(weights), weights @ lines)
+    assert_allclose(design.combine(weights, power=2), weights @ lines**2)
+    assert_allclose(design.gram(weights), lines.T * weights @ lines, atol=1e-12)
+    assert_allclose(np.vstack(list(design.blocks(weights))), weights[:, None] * lines)
+
+
+@pytest.mark.parametrize("model", [LinearSVC(loss="hinge"), LinearSVR(), SVC(kernel="linear")])
+def test_a_tall_problem_is_finished_on_parts_of_parts(model, monkeypatch):
+    X, y = data_for(model, n=5000)
+    monkeypatch.setattr(margins, "_WORTH_SHRINKING", 0)
+    monkeypatch.setattr(margins, "_LONGEST_SMALL_STEP", 4e3)
+    model = clone(model).fit(X, y)
+    assert model.certificate_.status == "optimal"
+    assert_allclose(primal(model, X, y), clarabel_optimum(model, X, y), rtol=1e-4)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("widest", [0, 3000], ids=["conjugate gradients", "cholesky"])
+def test_the_l1_penalty_on_columns_that_are_alike(form, widest, monkeypatch):
+    X, y = overlapping(200, d=400)
+    X = (X + 10) * (np.random.default_rng(0).random(X.shape) < np.r_[[1] * 20, [0.1] * 380])
+    monkeypatch.setattr(hessians, "WIDEST_DIRECT", widest)
+    model = LinearSVC("l1", C=0.1).fit(form(X), y)
+    signs, z = np.where(y > 0, 1, -1), np.r_[model.coef_[0], model.intercept_]
+    slopes = (
+        0.2 * signs * np.maximum(1 - signs * model.decision_function(X), 0) @ np.c_[X, y * 0 + 1]
+    )
+    assert_allclose(slopes[z != 0], np.sign(z[z != 0]), atol=1e-4)
+    assert np.abs(slopes).max() <= 1 + 1e-4
+
+
+@pytest.mark.parametrize("model", [LinearSVC(loss="hinge"), MODELS["crammer-singer"]], ids=repr)
+def test_a_huge_c_on_separable_rows(model):
+    X, y = overlapping(60, d=4000, classes=3)
+    assert_certified(clone(model).set_params(C=1e4).fit(X, y), X, y)
+
+
+def test_a_band_that_is_too_narrow_is_widened():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1200, 100))
+    y = 5 * X.sum(axis=1)
+    X = (X + 100) * np.logspace(-3, 3, 100) * (rng.random(X.shape) < 0.1)
+    assert NuSVR(kernel="linear", C=1000).fit(X, y).certificate_.status == "optimal"
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.float32, np.ndarray.tolist, sp.csc_array])
+@pytest.mark.parametrize(("kind", "classes"), [(LinearSVC, 2), (LinearSVC, 3), (LinearSVR, 2)])
+def test_predictions_and_their_errors_are_scikit_learns(kind, classes, form):
+    X, y = data_for(kind(), classes=classes)
+    ours, theirs = kind().fit(X, y), getattr(svm, kind.__name__)()
+    ours.coef_[..., 1] = 0
+    vars(theirs).update({name: it for name, it in vars(ours).items() if name.endswith("_")})
+    assert_allclose(values_of(ours, form(X)), values_of(theirs, form(X)), strict=True)
+    assert_array_equal(ours.predict(form(X)), theirs.predict(form(X)), strict=True)
+    for bad, message in (np.nan, "contains NaN"), (np.inf, "contains infinity"):
+        X[7, 1] = bad
+        with pytest.raises(ValueError, match=message):
+            ours.predict(form(X))

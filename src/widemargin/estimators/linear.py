@@ -127,7 +127,8 @@ class LinearEstimator(BaseEstimator, metaclass=ABCMeta):
             X = validate_data(self, X, reset=False, **rules)
         with np.errstate(invalid="ignore"):
             values = safe_sparse_dot(X, coef.T, dense_output=True) if is_sparse else X @ coef.T
-        if not np.isfinite(values).all():  # Every cell shows in these, which saves a pass over X.
+        # Every cell of X shows in each function's values, which saves a pass over it.
+        if not np.isfinite(values.reshape(len(values), -1)[:, 0]).all():
             assert_all_finite(X, input_name="X", estimator_name=type(self).__name__)
         return values + self.intercept_
 

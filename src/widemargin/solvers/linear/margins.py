@@ -27,7 +27,10 @@ class Margins(Problem):
         self.is_smooth = bool(box.softness.any())
         self._group_sums: Floats | None = None
         self._hessian = Hessian(design)
-        self._should_shrink = len(box.target) * design.features.pass_cost > _WORTH_SHRINKING
+        features, n = design.features, len(box.target)
+        one_step = n * (features.pass_cost + features.outer_cost / 10) + design.width**3 / 60
+        self._is_small = one_step < _LONGEST_SMALL_STEP
+        self._should_shrink = n * features.pass_cost > _WORTH_SHRINKING
         self._unit = min(1.0, float(np.abs(box.target).max(initial=0.0))) or 1.0
 
     def times(self, z: Floats) -> Floats:
@@ -53,9 +56,7 @@ class Margins(Problem):
     def hurry(
         self, at: Rounding, z: Floats, accuracy: float, tol: float, most_steps: int
     ) -> tuple[float, int, bool]:
-        features = self.design.features
-        one_step = len(at.beta) * (features.pass_cost + features.outer_cost / 10) + len(z) ** 3 / 60
-        if one_step > _LONGEST_SMALL_STEP or (self._should_shrink and not self.is_smooth):
+        if not self._is_small or (self._should_shrink and not self.is_smooth):
             return at.band, 0, False
         return small.minimise(self.design, self.box, self.penalty, at, z, accuracy, tol, most_steps)
 
@@ -74,7 +75,8 @@ class Margins(Problem):
         if len(variables) > n / 2:
             return None
         part = Margins(self.design.restrict(variables), self.box.restrict(variables))
-        part.penalty, part._should_shrink = self.penalty, False
+        part.penalty = self.penalty
+        part._should_shrink &= not part._is_small
         return part, variables
 
     def newton_direction(self, beta: Floats, band: float, rhs: Floats) -> tuple[Floats, bool]:

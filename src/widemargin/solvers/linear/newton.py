@@ -54,18 +54,15 @@ def minimise(
             return Outcome.CONVERGED, final
         # Only the narrowness of the band keeps w from Xᵀβ: it hampers steps and magnifies rounding.
         is_too_narrow = not verdict.is_rough or effort.steps >= steps_before + _MOST_STEPS
-        if (
-            best is None
-            or verdict.shortfall < 0.9 * best.shortfall
-            or best.is_rough > verdict.is_rough
-        ):
+        standing = verdict.is_rough, verdict.shortfall / 0.9  # A rough shortfall may flatter.
+        if best is None or standing < (best.is_rough, best.shortfall):
             best, idle = verdict, 0
         elif (is_too_narrow or band <= 1e-9 * unit) and (idle := idle + 1) == _PATIENCE:
             return Outcome.STALLED, best
         if not problem.target.any():  # Then the residuals have no size but their own.
             unit = max(min(unit, np.abs(residual).mean()), 1e-4 * verdict.unit)
         if is_too_narrow:
-            band = min(band / NARROWING**2, max(band, unit))
+            band = min(band / NARROWING**2, 1e4 * unit)
         else:
             band = max(band * NARROWING, min(band, 1e-12 * unit))
 
@@ -143,9 +140,12 @@ class _Rounded:
         if not (part := self.problem.near_kinks(self.residual, self.anchor, self.band, nothing)):
             return None
         rounded, z, beta = self._restrict(*part), z.copy(), self.beta.copy()
-        is_done = rounded.hurry(z, 1e-12, tol, effort.afresh())
+        if ending := rounded.finish(z, tol, effort):
+            z, rounded.beta = ending
+        elif not rounded.hurry(z, 1e-12, tol, effort.afresh()):
+            return None
         beta[part[1]] = rounded.beta
-        return Point(z, beta) if is_done else None
+        return Point(z, beta)
 
     def _restrict(self, part: Problem, variables: Indices) -> "_Rounded":
         anchor, residual, beta = (it[variables] for it in (self.anchor, self.residual, self.beta))

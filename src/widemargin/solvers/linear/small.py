@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.arrays import Floats
+from widemargin.runtime import lapack
 from widemargin.runtime.jit import compiled_reduction, subroutine
 from widemargin.solvers.linear import hessians, line_search, loops, losses
 from widemargin.solvers.linear.design import Design
@@ -59,23 +60,27 @@ def _rounds(
     most_steps: int,
 ) -> tuple[float, int, bool]:
     anchor, band, residual, beta, gradient = at
-    direction, weights, first_gain, is_first = work.direction, work.weights, 0.0, False
+    direction, weights, first_gain, is_new_round = work.direction, work.weights, 0.0, False
     for step in range(1, most_steps + 1):
         for j in range(len(z)):
-            direction[j] = 0.0 if is_first else -gradient[j]
-        if is_first:  # As in `_Rounded.predict`.
+            direction[j] = 0.0 if is_new_round else -gradient[j]
+        if is_new_round:  # See `predict` in newton.py.
             losses.respond(box, residual, anchor, 1e4 * band, weights)
             for v in range(len(beta)):
                 weights[v] = 1e4 * (weights[v] - anchor[v])
             loops.add_lines(lines, weights, direction)
-        if not _factorise(lines, box, penalty, anchor if is_first else beta, band, work):
+        if not _factorise(lines, box, penalty, anchor if is_new_round else beta, band, work):
             return band, step - 1, False
-        hessians.substitute(work.factor, direction)
-        gain, length, crossed = _advance(lines, box, penalty, at, band, z, work)
-        first_gain = 0.0 if is_first else max(first_gain, length * gain)
+        lapack.solve_factored(work.factor, direction)
+        gain, length = _search(lines, box, penalty, at, band, work)
+        for j in range(len(z) if length else 0):
+            z[j] += length * direction[j]
+            gradient[j] += length * penalty[j] * direction[j]
+        crossed = length > 0 and (_move(lines, box, at, band, length, work) or length != 1)
+        first_gain = 0.0 if is_new_round else max(first_gain, length * gain)
         is_done = not crossed or (length > 0.3 and gain < accuracy * first_gain)
-        if is_first or not is_done:
-            is_first = False
+        if is_new_round or not is_done:
+            is_new_round = False
             continue
 
         violation, primal, gap, _, _ = losses.measure(box, residual, beta)
@@ -85,7 +90,7 @@ def _rounds(
             return band, step, True
         if not band > 1e-5 * at.band:
             return band, step, False
-        band, is_first = band * NARROWING, True
+        band, is_new_round = band * NARROWING, True
         accuracy = accuracy if band > 0.01 * at.band else 1e-12
         for v in range(len(beta)):
             anchor[v] = beta[v]
@@ -97,6 +102,7 @@ def _rounds(
 def _factorise(
     lines: loops.Lines, box: losses.Box, penalty: Floats, beta: Floats, band: float, work: _Work
 ) -> bool:
+    """Factorise the Hessian in which the free variables are those of `beta`."""
     summed, rates, weights, diagonal = work.summed, work.rates, work.weights, work.block[0]
     losses.curvature(box, beta, 1.0, weights)
     surplus = 0
@@ -117,22 +123,16 @@ def _factorise(
 
 
 @subroutine
-def _advance(
-    lines: loops.Lines,
-    box: losses.Box,
-    penalty: Floats,
-    at: Rounding,
-    band: float,
-    z: Floats,
-    work: _Work,
-) -> tuple[float, float, bool]:
-    """Return the gain, the length, and whether any variable has reached or left a bound."""
+def _search(
+    lines: loops.Lines, box: losses.Box, penalty: Floats, at: Rounding, band: float, work: _Work
+) -> tuple[float, float]:
+    """How steeply the objective falls along the direction, and how far to go."""
     direction, change, gain, stiffness = work.direction, work.change, 0.0, 0.0
-    for j in range(len(z)):
+    for j in range(len(direction)):
         gain -= at.gradient[j] * direction[j]
         stiffness += penalty[j] * direction[j] * direction[j]
     if not gain > 0:
-        return 0.0, 0.0, False
+        return 0.0, 0.0
     loops.dot_lines(lines, direction, change)
     size = 0.0
     for v in range(len(change)):
@@ -144,18 +144,16 @@ def _advance(
             moved = at.residual[v] - length * change[v]
             slope -= (losses.response(box, v, moved, at.anchor[v], band) - at.beta[v]) * change[v]
         if abs(slope) <= line_search.FLAT * gain:
-            for j in range(len(z)):
-                z[j] += length * direction[j]
-                at.gradient[j] += length * penalty[j] * direction[j]
-            return gain, length, _move(lines, box, at, band, length, work) or trial > 0
+            return gain, length
         length, bracket = line_search.next_length(trial, length, slope, gain, reach, bracket)
-    return gain, 0.0, False
+    return gain, 0.0
 
 
 @subroutine
 def _move(
     lines: loops.Lines, box: losses.Box, at: Rounding, band: float, length: float, work: _Work
 ) -> bool:
+    """Bring the rest of `at` into step. Say whether any variable reached or left a bound."""
     (anchor, _, residual, beta, gradient), weights, n_crossed = at, work.weights, 0
     for v in range(len(beta)):
         residual[v] -= length * work.change[v]
