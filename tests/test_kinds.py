@@ -26,7 +26,7 @@ from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 @each_kernel_estimator
 def test_the_parameters_are_scikit_learns_and_all_are_documented(kind):
     ours, theirs = kind().get_params(), getattr(svm, kind.__name__)().get_params()
-    assert set(ours) - set(theirs) == {"n_jobs", "max_time", "warm_start"}
+    assert set(ours) - set(theirs) == {"n_jobs", "max_time", "warm_start", "device"}
     assert {name for name in theirs if ours[name] != theirs[name]} <= {"cache_size", "probability"}
     assert all(f"\n{name} : " in kind.__doc__ for name in inspect.signature(kind).parameters)
 

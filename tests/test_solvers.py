@@ -5,11 +5,14 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from sklearn import svm
 from sklearn.metrics.pairwise import rbf_kernel
 
+from tests.support import assert_optimal, wavy
+from widemargin import SVR
 from widemargin.kernels.formulas import FormulaKernel
 from widemargin.runtime.threads import Team
-from widemargin.solvers import selection, smo
+from widemargin.solvers import batch, selection, smo
 from widemargin.solvers.effort import Cache, Effort
 from widemargin.solvers.newton import newton_step
 from widemargin.solvers.precision import solve
@@ -117,3 +120,35 @@ def test_a_newton_step_levels_the_variables_that_stay_free(n_groups):
     assert 5 < free.sum() < 60
     for inside in group_matrix(qp).astype(bool):
         assert np.ptp((qp.target - point.f[qp.row_of])[free & inside]) < 1e-9
+
+
+def test_momentum_saves_most_steps_where_the_kernel_is_ill_conditioned():
+    X, y = wavy(1500, 4)
+    model = SVR(C=100, gamma=0.3).fit(X, y)
+    assert_optimal(model, X, y)
+    assert abs(model.dual_coef_.sum()) < 1e-10
+    assert model.n_iter_ < svm.SVR(C=100, gamma=0.3).fit(X, y).n_iter_ / 3
+
+
+@pytest.mark.parametrize("megabytes", [1, 100], ids=["rows dropped", "rows kept"])
+@pytest.mark.parametrize("n_groups", [1, 2])
+@pytest.mark.parametrize("per_row", [1, 2])
+def test_a_batch_of_problems_on_other_rows_has_clarabels_optima(per_row, n_groups, megabytes):
+    X, K, _, _ = random_problem(200, 1, 1)
+    cache, problems, expected = Cache(megabytes), [], []
+    for seed, n_rows in enumerate([30, 90, 7, 61]):
+        _, _, qp, start = random_problem(n_rows, per_row, n_groups, seed)
+        qp = qp._replace(rows=np.random.default_rng(seed).permutation(200)[:n_rows])
+        sums = (group_matrix(qp) @ start).tolist()
+        problems.append(batch.Problem(qp, sums, Effort(Team(), cache, 1e-6, 10**9), start))
+        expected.append(clarabel_optimum(K[np.ix_(qp.rows, qp.rows)], qp, start)[0])
+    grams = FormulaKernel("rbf", 0.5).grams(X)
+    assert all(batch.level_of(grams, problem) is not None for problem in problems)
+
+    solutions = batch.solve(grams, problems)
+    assert {it.certificate.status for it in solutions} == {"optimal"}
+    assert_allclose([it.certificate.dual_objective for it in solutions], expected, rtol=1e-6)
+    for (qp, sums, *_), solution in zip(problems, solutions, strict=True):
+        assert_allclose(group_matrix(qp) @ solution.beta, sums, atol=1e-11)
+        f = K[np.ix_(qp.rows, qp.rows)] @ np.bincount(qp.row_of, solution.beta)
+        assert_allclose(solution.f, f, atol=1e-6)

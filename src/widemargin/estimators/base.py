@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.arrays import Chunked, Floats, Matrix
 from widemargin.estimators import dask_input, devices, diagnosis, validation
-from widemargin.estimators.parameters import N_JOBS, POSITIVE
+from widemargin.estimators.parameters import N_JOBS, POSITIVE, RemembersValidParameters
 from widemargin.kernels.formulas import FORMULAS, FormulaKernel
 from widemargin.kernels.given import CallableKernel, PrecomputedKernel, count_rows
 from widemargin.kernels.gram import Kernel
@@ -37,7 +37,7 @@ from widemargin.training.trainer import Fitted, Trainer
 Plan: TypeAlias = Callable[[Trainer, list[Guess] | None], Fitted]
 
 
-class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
+class KernelEstimator(RemembersValidParameters, BaseEstimator, metaclass=ABCMeta):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "kernel": [StrOptions({*FORMULAS, "precomputed"}), callable],
         "degree": [Interval(Integral, 0, 2**31, closed="left")],
@@ -143,21 +143,15 @@ class KernelEstimator(BaseEstimator, metaclass=ABCMeta):
                     )
                     fitted = train(trainer, self._guesses(count_rows(X)))
                 self._certify(fitted.certificates)
-                diagnosis.reject_noise(self.certificate_, self._size_of_values(y))
+                diagnosis.reject_noise(self.certificate_, fitted.size_of_values)
             except ScaleError as error:
                 advice = self._scale_advice(X) or " Lower gamma, degree, coef0 or C."
                 raise ValueError(f"{error}{advice}") from None
             self._publish(X, fitted._replace(model=replace(fitted.model, kernel=kernel)))
         if self.certificate_.status != "optimal":
-            warnings.warn(self._shortfall(X), ConvergenceWarning, stacklevel=3)
+            text = diagnosis.shortfall(self.certificate_, self._scale_advice(X))
+            warnings.warn(text, ConvergenceWarning, stacklevel=3)
         return self
-
-    def _size_of_values(self, y: Any) -> float:
-        """How far apart the problem's decision values should be, if that is known."""
-        return math.inf
-
-    def _shortfall(self, X: Matrix) -> str:
-        return diagnosis.shortfall(self.certificate_, self._scale_advice(X))
 
     def _guesses(self, n_rows: int) -> list[Guess] | None:
         """The last fit's coefficients, if they are wanted and can be of the same rows."""

@@ -212,9 +212,6 @@ class SVC(KernelClassifier):
     def _reduction(self, pairs: Pairs) -> Reduction:
         return Classification(float(self.C))
 
-    def _size_of_values(self, y: Any) -> float:
-        return 1.0
-
     def _certify(self, certificates: list[Certificate | None]) -> None:
         super()._certify(certificates)
         if math.inf == self.C:

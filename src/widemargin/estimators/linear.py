@@ -18,7 +18,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.arrays import Chunked, Floats, Matrix
 from widemargin.estimators import dask_input, diagnosis, validation
-from widemargin.estimators.parameters import N_JOBS, POSITIVE, documented, keep_parameters
+from widemargin.estimators.parameters import (
+    N_JOBS,
+    POSITIVE,
+    RemembersValidParameters,
+    documented,
+    keep_parameters,
+)
 from widemargin.runtime.threads import Team
 from widemargin.solvers.certificate import Certificate, worst_of
 from widemargin.solvers.linear.design import Features
@@ -30,7 +36,7 @@ _MOST_CLASSES = 10_000
 _MOST_WEIGHTS = 10**9
 
 
-class LinearEstimator(BaseEstimator, metaclass=ABCMeta):
+class LinearEstimator(RemembersValidParameters, BaseEstimator, metaclass=ABCMeta):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "tol": POSITIVE,
         "C": POSITIVE,

@@ -1,11 +1,12 @@
 """The parameters that several estimators share, each described once."""
 
+import functools
 import inspect
 import textwrap
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-from sklearn.utils._param_validation import Interval
+from sklearn.utils._param_validation import Interval, validate_parameter_constraints
 
 Estimator = TypeVar("Estimator", bound=type)
 
@@ -62,6 +63,27 @@ _DESCRIBED = {
 def keep_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
     """Store the `locals()` of `__init__` as attributes, untouched, as scikit-learn requires."""
     vars(estimator).update((name, value) for name, value in arguments.items() if name != "self")
+
+
+class RemembersValidParameters:
+    """Comes before `BaseEstimator`, whose check of the parameters is a fifth of a small fit."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]]
+
+    def _validate_params(self) -> None:
+        for name, value in vars(self).items():
+            if name not in self._parameter_constraints:
+                continue
+            is_plain = value is None or isinstance(value, str | int | float)
+            check: Any = _check_once if is_plain else _check
+            check(type(self), name, value)
+
+
+def _check(cls: Any, name: str, value: Any) -> None:
+    validate_parameter_constraints(cls._parameter_constraints, {name: value}, cls.__name__)
+
+
+_check_once = functools.lru_cache(1024, typed=True)(_check)
 
 
 def documented(cls: Estimator) -> Estimator:

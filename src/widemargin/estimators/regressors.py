@@ -28,10 +28,6 @@ class KernelRegressor(dask_input.ScoresDask, RegressorMixin, SingleFunctionEstim
             trainer, self._reduction(), targets, weights, guesses
         )
 
-    def _size_of_values(self, y: Any) -> float:
-        return float(validation.check_quantities(y).std())
-
-    @dask_input.lazy
     def predict(self, X: Any) -> Floats:
         """The predicted quantities, in float64.
 

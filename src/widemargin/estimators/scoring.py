@@ -80,10 +80,7 @@ class Scorer:
         with self._lock:  # The user's scorer need not be thread-safe.
             for result in results:
                 started = time.perf_counter()
-                is_noise = (
-                    result.certificate.status == "stalled" and not result.certificate.bound < 1
-                )
-                value = np.nan if is_noise else self._score(X, y, weights, result)
+                value = np.nan if result.is_noise else self._score(X, y, weights, result)
                 seconds = time.perf_counter() - started
                 scores.append(Score(value, result.seconds, seconds, result.certificate))
         return scores

@@ -33,9 +33,18 @@ def check_training_data(estimator: Any, X: Any, y: Any) -> tuple[Matrix, Any]:
     if isinstance(X, Chunked):  # Its workers have checked the rows.
         validate_data(estimator, X.heading, y, skip_check_array=True)
         return X, None if y is None else check_targets(estimator, y, X.shape[0])
+    if is_small_and_clean(X) and _are_clean_targets(y, len(X)):
+        estimator.n_features_in_ = X.shape[1]
+        vars(estimator).pop("feature_names_in_", None)
+        return X, y
     checked = validate_data(estimator, X, y, **ARRAY_RULES)
     X, y = (checked, None) if y is None else checked
     return canonical(X), y
+
+
+def _are_clean_targets(y: Any, n_rows: int) -> bool:
+    is_plain = type(y) is np.ndarray and y.shape == (n_rows,) and y.dtype.kind in "iubf"
+    return is_plain and bool(np.isfinite(y).all())
 
 
 def check_targets(estimator: Any, y: Any, n_rows: int) -> Any:
@@ -54,12 +63,13 @@ def canonical(X: Matrix) -> Matrix:
     return X
 
 
-def is_small_and_clean(X: Any, n_features: int) -> bool:
-    """Whether X is a few rows that would pass validation, which is slower than predicting them."""
+def is_small_and_clean(X: Any, n_features: int | None = None) -> bool:
+    """Whether X is a few rows that would pass validation, which is slower than using them."""
     return (
         type(X) is np.ndarray
         and X.dtype == np.float64
-        and X.shape[1:] == (n_features,)
+        and X.ndim == 2
+        and n_features in (None, X.shape[1])
         and 0 < X.size < 100_000
         and X.flags.c_contiguous
         and X.flags.aligned

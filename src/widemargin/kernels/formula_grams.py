@@ -1,6 +1,7 @@
 """A built-in kernel's matrix over dense or sparse rows."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,31 +79,35 @@ class DenseGram(_FormulaGram):
             chunk = np.zeros((rows, d), self.dtype)
             sweeps.dense_sweep(job, sources, start, stop, chunk, sink, column)
 
-        return Prepared(sweep, job)
+        return Prepared(sweep, len(targets), job)
 
 
 class SparseGram(_FormulaGram):
-    _cost_per_term = 0.02
+    _cost_per_term = 0.025
 
     def prepare(self, targets: Indices) -> Prepared:
-        def sweep(sources: Indices, start: int, stop: int, sink: sweeps.Sink, column: int) -> None:
-            sides = [(self.targets, targets[start:stop]), (self.sources, sources)]
-            (across, across_rows), (along, along_rows) = sides[::-1] if len(sink.slots) else sides
-            lines = 1 + min(across.n_columns, simd.WIDEST * across.longest, across.n_values)
-            sweeps.sparse_sweep(
-                across.arrays(self.dtype),
-                across_rows,
-                along.arrays(self.dtype),
-                along_rows,
-                np.zeros(across.n_columns, np.uint32),
-                simd.aligned_empty(lines * simd.WIDEST, self.dtype),
-                self.formula,
-                self.metric,
-                sink,
-                column,
-            )
+        packed = self.targets.packed(targets, self.dtype)
 
-        return Prepared(sweep)
+        def sweep(sources: Indices, start: int, stop: int, sink: sweeps.Sink, column: int) -> None:
+            part = packed._replace(starts=packed.starts[start:], norms=packed.norms[start:stop])
+            self._sweep(self.sources, sources, part, sink, column)
+
+        return Prepared(sweep, len(targets))
+
+    def _summer(self, sources: Indices, sink: sweeps.Sink) -> Callable[[Indices, int], None]:
+        packed = self.sources.packed(sources, self.dtype)
+        return lambda rows, column: self._sweep(self.targets, rows, packed, sink, column)
+
+    def _sweep(
+        self, points: Any, rows: Indices, packed: sweeps.Packed, sink: sweeps.Sink, column: int
+    ) -> None:
+        lines = 1 + min(packed.n_features, simd.WIDEST * points.longest)
+        line_of = np.zeros(packed.n_features + 1, np.uint32)
+        panel = simd.aligned_empty(lines * simd.WIDEST, self.dtype)
+        formula, metric = self.formula, self.metric
+        sweeps.sparse_sweep(
+            points.arrays, rows, packed, line_of, panel, formula, metric, sink, column
+        )
 
 
 class DirectSparseGram(BlockGram):

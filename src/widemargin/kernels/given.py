@@ -42,7 +42,7 @@ class _LookupGram(Gram):
         def sweep(sources: Indices, start: int, stop: int, sink: sweeps.Sink, column: int) -> None:
             sweeps.lookup_sweep(self.values, self.lines[sources], targets[start:stop], sink, column)
 
-        return Prepared(sweep)
+        return Prepared(sweep, len(targets))
 
 
 @dataclass(frozen=True)

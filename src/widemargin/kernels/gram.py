@@ -17,6 +17,7 @@ from widemargin.runtime.threads import Team
 
 _WORTH_A_THREAD = 150e3  # ns of work
 _LONGEST_TASK = 30e6  # ns, so that Ctrl-C is answered promptly
+_TERM_COST = 0.1  # ns to add a value to one more output
 _TILE_BYTES = 1 << 21
 _NO_INDICES = np.empty(0, np.intp)
 _NO_TERMS = (np.empty((0, 0)), _NO_INDICES, _NO_INDICES, _NO_INDICES, np.empty(0))
@@ -47,7 +48,8 @@ class Terms(NamedTuple):
         cls, shape: tuple[int, int], positions: Indices, outputs: Indices, weights: Floats
     ) -> Self:
         chunks = positions // CHUNK
-        order = np.argsort(chunks * shape[1] + outputs, kind="stable")
+        small = np.min_scalar_type(max(shape))  # NumPy sorts 16 bits in linear time.
+        order = np.lexsort((outputs.astype(small), chunks.astype(small)))
         starts = np.searchsorted(chunks[order], np.arange(-(-shape[0] // CHUNK) + 1))
         return cls(shape[1], starts, positions[order], outputs[order], weights[order])
 
@@ -56,14 +58,18 @@ class Prepared(NamedTuple):
     """Targets that are ready for any number of sweeps."""
 
     sweep: Callable[[Indices, int, int, Sink, int], None]  # sources, start, stop, sink, its column
+    n_targets: int
     job: DenseJob | None = None  # lets compiled code sweep them without coming back to Python
+
+
+Shortcut = tuple[DenseJob, Values, Sink]  # for compiled code: `dense_sweep`'s arguments
 
 
 class RowWriter(NamedTuple):
     """Two ways to set `store[slots[j], i]` to K(sources[j], targets[i])."""
 
     write: Callable[[Indices], None]  # takes the sources
-    shortcut: tuple[DenseJob, Values, Sink] | None  # for compiled code: `dense_sweep`'s arguments
+    shortcut: Shortcut | None
     shortcut_limit: int  # the most sources for which the shortcut is as quick
 
 
@@ -94,6 +100,10 @@ class Gram(ABC):
     def resolves(self, sources: Indices) -> bool:
         """Whether these rows are tame enough for the error model to hold at this precision."""
         return True
+
+    @functools.cached_property
+    def resolves_all(self) -> bool:
+        return self.resolves(np.arange(len(self.source_factors)))
 
     @property
     def roundoff(self) -> float:
@@ -127,23 +137,37 @@ class Gram(ABC):
         sums = np.zeros((terms.n_outputs, simd.padded(len(targets))))
         sink = Sink(np.empty((0, 0), self.dtype), _NO_INDICES, sums, *terms[1:])
 
-        def sweep_part(start: int, stop: int) -> None:
-            self.prepare(targets[start:stop]).sweep(sources, 0, stop - start, sink, start)
-
+        sweep = self._summer(sources, sink)
+        load = len(sources) + _TERM_COST / self.cost * (len(terms.weights) - len(sources))
         longest = _TILE_BYTES / self.bytes_per_target(len(sources))
-        self._in_parts(sweep_part, len(targets), len(sources), longest, team)
+        self._in_parts(
+            lambda start, stop: sweep(targets[start:stop], start),
+            len(targets),
+            load,
+            longest,
+            team,
+        )
         return sums[:, : len(targets)]
 
+    def _summer(self, sources: Indices, sink: Sink) -> Callable[[Indices, int], None]:
+        """What sweeps some targets against these sources, into the sink from some column on."""
+        return lambda rows, column: self.prepare(rows).sweep(sources, 0, len(rows), sink, column)
+
+    def write(
+        self, targets: Prepared, sources: Indices, store: Values, slots: Indices, team: Team
+    ) -> None:
+        """Set `store[slots[j], i]` to K(sources[j], target i)."""
+        sink = Sink(store, slots, *_NO_TERMS)
+
+        def sweep_part(start: int, stop: int) -> None:
+            targets.sweep(sources, start, stop, sink, start)
+
+        self._in_parts(sweep_part, targets.n_targets, len(sources), math.inf, team)
+
     def row_writer(self, targets: Indices, store: Values, slots: Indices, team: Team) -> RowWriter:
-        (sweep, job), sink = self.prepare(targets), Sink(store, slots, *_NO_TERMS)
-
-        def write(sources: Indices) -> None:
-            def sweep_part(start: int, stop: int) -> None:
-                sweep(sources, start, stop, sink, start)
-
-            self._in_parts(sweep_part, len(targets), len(sources), math.inf, team)
-
-        if job is None:
+        prepared, sink = self.prepare(targets), Sink(store, slots, *_NO_TERMS)
+        write = functools.partial(self.write, prepared, store=store, slots=slots, team=team)
+        if (job := prepared.job) is None:
             return RowWriter(write, None, 0)
         row_cost, alone = len(targets) * self.cost, 2 * _WORTH_A_THREAD
         if row_cost * min(len(targets), 256) > alone and team.available() == 1:
@@ -155,7 +179,7 @@ class Gram(ABC):
         self,
         task: Callable[[int, int], None],
         n_targets: int,
-        n_sources: int,
+        n_sources: float,
         longest: float,
         team: Team,
     ) -> None:
@@ -216,7 +240,7 @@ class BlockGram(Gram):
             rows, columns = map(np.arange, values.shape)
             lookup_sweep(read_only(values), rows, columns, sink, column)
 
-        return Prepared(sweep)
+        return Prepared(sweep, len(targets))
 
 
 class Against(NamedTuple):

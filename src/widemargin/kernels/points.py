@@ -58,18 +58,18 @@ class SparsePoints:
         if columns is not None:
             self.n_columns, found = len(columns), np.searchsorted(columns, features)
             features = np.where(columns[found] == features, found, len(columns) - 1)
-        self._starts = X.indptr.astype(np.intp)
-        self._features = read_only(features.astype(np.int32, copy=False))
-        self._data = X.data
-        self.lengths = np.diff(self._starts)
-        self.longest, self.n_values = int(self.lengths.max(initial=0)), X.nnz
+        starts, data = X.indptr.astype(np.intp), X.data.astype(np.float64, copy=False)
+        self.lengths = np.diff(starts)
+        self.longest = int(self.lengths.max(initial=0))
         self.terms_per_row = X.nnz / max(1, X.shape[0])
         self.norms = np.zeros(X.shape[0])
         filled = np.flatnonzero(self.lengths)
         with np.errstate(over="ignore"):
-            sizes = (np.square if power == 2 else np.abs)(X.data, dtype=np.float64)
-            self.norms[filled] = np.add.reduceat(sizes, self._starts[filled])
-        self._arrays: dict[type, sweeps.Csr] = {}
+            sizes = (np.square if power == 2 else np.abs)(data)
+            self.norms[filled] = np.add.reduceat(sizes, starts[filled])
+        features = read_only(features.astype(np.int32, copy=False))
+        self.arrays: sweeps.Csr = starts, features, read_only(data), self.norms
+        self._all_packed: dict[type, sweeps.Packed] = {}
 
     def like(self, X: Matrix) -> Self:
         """Other rows in the same form and with the same centre."""
@@ -77,13 +77,20 @@ class SparsePoints:
             X if sp.issparse(X) else _to_csr(X), self.centre, self.power, self.columns
         )
 
-    def arrays(self, dtype: type[np.floating[Any]]) -> sweeps.Csr:
-        """The rows as the sparse sweep takes them."""
-        if dtype not in self._arrays:
-            with np.errstate(over="ignore"):
-                data = read_only(self._data.astype(dtype, copy=False))
-            self._arrays[dtype] = (self._starts, self._features, data, self.norms)
-        return self._arrays[dtype]
+    def packed(self, rows: Indices, dtype: type[np.floating[Any]]) -> sweeps.Packed:
+        """These rows side by side. A model asks for all of its own every time, so that is kept."""
+        is_all = len(rows) == len(self.norms) and bool((rows[1:] > rows[:-1]).all())
+        if is_all and dtype in self._all_packed:
+            return self._all_packed[dtype]
+        starts = np.zeros(len(rows) + 1, np.intp)
+        np.cumsum(self.lengths[rows], out=starts[1:])
+        features, data = np.empty(starts[-1], np.uint32), np.empty(starts[-1], dtype)
+        number_of = np.zeros(self.n_columns, np.uint32)
+        count = sweeps.pack_rows(self.arrays, rows, features, data, number_of)
+        packed = sweeps.Packed(starts, features, data, self.norms[rows], number_of, count)
+        if is_all:
+            self._all_packed[dtype] = packed
+        return packed
 
 
 Points: TypeAlias = DensePoints | SparsePoints

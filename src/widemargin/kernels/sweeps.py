@@ -148,7 +148,9 @@ def _dense_tile(
             for lane in range(0, lanes, simd.lanes(tile, zero)):
                 s0 = s1 = s2 = s3 = s4 = s5 = zero
                 for k in range(start, min(start + _DEPTH, d)):
-                    targets = simd.load(job.panels, target * d + k * width + lane, zero)
+                    at = target * d + k * width + lane
+                    targets = simd.load(job.panels, at, zero)
+                    simd.prefetch(job.panels, at + _DEPTH * width)  # for when sources are few
                     at = j * d + k
                     s0 = _add_dense(targets, simd.element(chunk, at), s0, metric)
                     s1 = _add_dense(targets, simd.element(chunk, at + d), s1, metric)
@@ -211,12 +213,42 @@ def dense_sweep(
 Csr = tuple[Indices, Values, Values, Floats]  # indptr, indices, data, norms
 
 
+class Packed(NamedTuple):
+    """Sparse rows that are read many times, in a form that stays in the processor's caches.
+
+    Their features are numbered from 1 as they first appear, which brings common ones together.
+    """
+
+    starts: Indices
+    features: Values
+    data: Values
+    norms: Floats
+    number_of: Values  # for each feature of the data; 0 if these rows lack it
+    n_features: int
+
+
+@compiled
+def pack_rows(X: Csr, rows: Indices, features: Values, data: Values, number_of: Values) -> int:
+    """Fill in the arrays of `Packed`, and count the features."""
+    starts, all_features, all_data, _ = X
+    at = count = 0
+    for row in rows:
+        for entry in range(starts[row], starts[row + 1]):
+            feature = simd.element(all_features, entry)
+            known = simd.element(number_of, feature)
+            count += known == 0
+            simd.set_element(number_of, feature, known or count)
+            simd.set_element(features, at, known or count)
+            simd.set_element(data, at, simd.element(all_data, entry))
+            at += 1
+    return count
+
+
 @compiled
 def sparse_sweep(
     target_rows: Csr,
     targets: Indices,
-    source_rows: Csr,
-    sources: Indices,
+    sources: Packed,
     line_of: Values,
     panel: Values,
     formula: Formula,
@@ -226,14 +258,15 @@ def sparse_sweep(
 ) -> None:
     """Sweep sparse targets against sparse sources.
 
-    `panel` gets a line for each feature that its targets have, found through `line_of`.
+    `panel` gets a line for each feature that its targets share with the sources,
+    found through `line_of`.
     Line 0 is all zeros, and `line_of` is all zeros before and after. Filling a panel pays only
     against many sources, so this sweep stores the transpose: a slot holds a *target's* values.
     """
     width = simd.lanes(panel, PANEL)
     tile, norms = simd.scratch(panel, _TILE), simd.scratch(panel, _TILE)
     target_starts, target_features, target_data, target_norms = target_rows
-    starts, features, data, source_norms = source_rows
+    starts, features, data, source_norms, number_of, _ = sources
     simd.store(panel, 0, simd.zeros(panel, PANEL))
     for target in range(0, len(targets), width):
         members = targets[target : target + width]
@@ -243,7 +276,9 @@ def sparse_sweep(
             row = members[lane]
             norms[lane] = target_norms[row]
             for entry in range(target_starts[row], target_starts[row + 1]):
-                feature = simd.element(target_features, entry)
+                feature = simd.element(number_of, simd.element(target_features, entry))
+                if feature == 0:
+                    continue
                 line = simd.element(line_of, feature)
                 if line == 0:
                     line = used
@@ -252,10 +287,10 @@ def sparse_sweep(
                     used += width
                 simd.set_element(panel, line + lane, simd.element(target_data, entry))
 
-        for first in range(0, len(sources), CHUNK):
-            count = min(CHUNK, len(sources) - first)
+        for first in range(0, len(source_norms), CHUNK):
+            count = min(CHUNK, len(source_norms) - first)
             for j in range(count):
-                row = simd.element(sources, first + j)
+                row = first + j
                 simd.set_element(norms, width + j, simd.element(source_norms, row))
                 total = simd.zeros(panel, PANEL)
                 for entry in range(simd.element(starts, row), simd.element(starts, row + 1)):
@@ -274,7 +309,8 @@ def sparse_sweep(
 
         for row in members:
             for entry in range(target_starts[row], target_starts[row + 1]):
-                simd.set_element(line_of, simd.element(target_features, entry), 0)
+                feature = simd.element(number_of, simd.element(target_features, entry))
+                simd.set_element(line_of, feature, 0)
 
 
 @compiled_reduction

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from widemargin.arrays import Floats, Values
-from widemargin.runtime.jit import compiled
+from widemargin.runtime.jit import compiled, subroutine
 from widemargin.solvers import selection
 from widemargin.solvers.qp import QP, Iterate
 
@@ -132,15 +132,28 @@ class Assessment(NamedTuple):
         return cls(violation, violation, 0.0, primal - gap, gap, *counts, 0.0, False, 0.0)
 
 
+@compiled
 def magnitude(qp: QP, start_f: Floats) -> float:
     """The size of a problem's residuals, up to 1."""
-    return float(min(1.0, np.abs(qp.target).max() or np.abs(start_f).max() or 1.0))
+    size = 0.0
+    for value in qp.target if _has_target(qp) else start_f:
+        size = max(size, abs(value))
+    return min(1.0, size or 1.0)
 
 
+@compiled
+def _has_target(qp: QP) -> bool:
+    for value in qp.target:  # noqa: SIM110 - Numba cannot compile `any` of a generator
+        if value:
+            return True
+    return False
+
+
+@subroutine
 def violation_unit(qp: QP, state: Assessment, offsets: Floats, magnitude: float) -> float:
     """1, or less if decision values vary so little that `tol` would hide their order."""
     unit = state.spread
-    if len(offsets) == 2 and not qp.target.any():  # ν-SVC is divided by its margin.
+    if len(offsets) == 2 and not _has_target(qp):  # ν-SVC is divided by its margin.
         unit = min(unit, offsets[1] - offsets[0])
     return min(1.0, max(unit, _MOST_TIGHTENING * magnitude))
 

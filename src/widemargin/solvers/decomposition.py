@@ -75,7 +75,7 @@ def descend(
         if here := gram.gathered(qp, whole=whole):
             return descend(*here, point, tol, effort, whole=whole)
         rows = gram.rows(qp, point, effort)
-    elif len(qp.target) <= 1.5 * effort.cache.stored_limit(gram):
+    elif effort.cache.can_store(gram, len(qp.target)):
         return solve_stored(gram, qp, point, tol, effort, whole=whole)
     else:
         rows = _LocalRows(gram, qp, point, effort)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widemargin.arrays import Floats, Indices, Values
+from widemargin.kernels.class_rows import ClassRows
 from widemargin.kernels.gram import Gram
 from widemargin.runtime import simd
 from widemargin.runtime.threads import Team
@@ -18,6 +19,7 @@ from widemargin.solvers.qp import QP, Iterate
 from widemargin.solvers.solution import ScaleError
 
 _MEGABYTE = 1 << 20
+_DEAR_VALUE, _DEAR_ROW = 3.0, 1500.0  # ns; cheaper ones are computed as quickly as they are copied
 _FEWEST_STEPS = 100
 _SMALLEST_CACHE = 0.125  # MB: room for a working set of 32
 
@@ -53,7 +55,17 @@ class Cache:
         self.revisited, self._fewest_stored = revisited, 8192 if revisited else 2048
         self.total = self.share = int(min(max(megabytes, _SMALLEST_CACHE), 2**30) * _MEGABYTE)
         self._widest = math.isqrt(self.total // 64) // 32 * 32
+        self.class_rows: ClassRows | None = None
         self.local = threading.local()  # each thread's `memory`, and its latest `user`
+
+    def share_between_pairs(self, gram: Gram, members: list[Indices]) -> None:
+        """Set some memory aside for the rows within each class, if that is worth it."""
+        sizes = np.array([len(rows) for rows in members])
+        n_bytes = ClassRows.n_bytes(gram, sizes)
+        is_dear = gram.cost > _DEAR_VALUE and gram.cost * np.median(sizes) > _DEAR_ROW
+        if is_dear and np.count_nonzero(sizes) > 3 and n_bytes < self.total / 4:
+            self.class_rows = ClassRows(gram, members)
+            self.total = self.share = self.total - n_bytes
 
     def working_set(self, n_variables: int) -> int:
         """The most variables in a round of SMO."""
@@ -64,6 +76,10 @@ class Cache:
         worthwhile = min(max(4096 * gram.cost, self._fewest_stored), 32768)
         fitting = self.total * 0.7 / (8 * min(self._widest, 2048)) - 2 * simd.WIDEST
         return int(min(worthwhile, fitting / 1.5))
+
+    def can_store(self, gram: Gram, n_variables: int) -> bool:
+        """Whether a problem is solved from stored rows, and not a subset at a time."""
+        return n_variables <= 1.5 * self.stored_limit(gram)
 
     def block_bytes(self, n_variables: int) -> int:
         width = self.working_set(n_variables)
@@ -81,9 +97,12 @@ class Cache:
     def release(self) -> None:
         self.local = threading.local()
 
+    def forget_user(self) -> None:
+        self.local.user = None
+
     def buffer(self, n_bytes: int) -> Values:
         """This thread's memory, reused because the first touch of fresh memory is slow."""
-        self.local.user = None
+        self.forget_user()
         if len(getattr(self.local, "memory", ())) < n_bytes:
             self.local.memory = None
             spare = min(n_bytes + n_bytes // 2, self.share)

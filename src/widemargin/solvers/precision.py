@@ -37,8 +37,6 @@ class Checkpoint(NamedTuple):
 
     level: int
     point: Iterate
-    goal: float  # the violation that its problem needed
-    magnitude: float
 
 
 def solve(
@@ -48,15 +46,23 @@ def solve(
 
     `near` saves work if `start` differs from it in few variables, or by a factor.
     """
-    run = _Run(qp, start, effort, near)
-    with np.errstate(all="ignore"):  # Overflow is expected of a precision that is too coarse.
-        # On a tiny problem float32 saves nothing, and textbook answers deserve every digit.
-        work = len(qp.rows) ** 2 * grams[0].cost / (1000 if effort.cache.revisited else 1)
-        is_tiny = grams[0].dtype is np.float32 and work < _TINY_WORK
-        for level in range(near.level if near else int(is_tiny), len(grams)):
-            if grams[level].resolves(qp.rows) and run.attempt(grams, level):
-                break
-        return run.solution(grams)
+    level = near.level if near else first_level(grams, qp, effort)
+    return _Run(qp, start, effort, near).climb(grams, level)
+
+
+def resume(
+    grams: list[Gram], qp: QP, start: Floats, effort: Effort, reached: Checkpoint, size: float
+) -> Solution:
+    """Go on from a point `reached` on the way from `start`, whose `magnitude` was `size`."""
+    run = _Run(qp, start, effort, reached)
+    run.point.beta[:], run.magnitude = reached.point.beta, size
+    return run.climb(grams, reached.level)
+
+
+def first_level(grams: list[Gram], qp: QP, effort: Effort) -> int:
+    """On a tiny problem float32 saves nothing, and textbook answers deserve every digit."""
+    work = len(qp.rows) ** 2 * grams[0].cost / (1000 if effort.cache.revisited else 1)
+    return int(grams[0].dtype is np.float32 and work < _TINY_WORK)
 
 
 class _Run:
@@ -71,17 +77,24 @@ class _Run:
         self.outcome = Outcome.CONVERGED
         self.finest: Gram | None = None
         self.checkpoint = near
-        self.magnitude = 1.0
+        self.magnitude = 0.0  # until f is known
 
     @property
     def goal(self) -> float:
         return self.tol * violation_unit(self.qp, self.state, self.offsets, self.magnitude)
 
+    def climb(self, grams: list[Gram], first: int) -> Solution:
+        with np.errstate(all="ignore"):  # Overflow is expected of a precision that is too coarse.
+            for level in range(first, len(grams)):
+                if grams[level].resolves(self.qp.rows) and self.attempt(grams, level):
+                    break
+            return self.solution(grams)
+
     def attempt(self, grams: list[Gram], level: int) -> bool:
         """Go as far as this precision allows. Return whether there is nothing more to do."""
         gram, finer = grams[level], grams[level + 1 :]
         self._take_over(gram, level)
-        self.checkpoint = Checkpoint(level, self.point, self.tol, self.magnitude)
+        self.checkpoint = Checkpoint(level, self.point)
         # A tight `tol` is approached in two stages, in case this precision cannot reach it.
         aim = max(0.8 * self.tol, 1e-5 if gram.dtype is np.float32 else 1e-10)
         while True:
@@ -114,7 +127,7 @@ class _Run:
         else:
             self._recompute(gram)
         if self.finest is None:
-            self.magnitude = magnitude(self.qp, self.point.f)
+            self.magnitude = self.magnitude or magnitude(self.qp, self.point.f)
         else:
             reached = self._assess().dual
             point, self.point = self.point, Iterate(self.start.copy(), np.zeros_like(self.errors))
@@ -229,5 +242,6 @@ class _Run:
         proven, dtype = state.bound <= self.tol, self.finest.dtype.__name__
         certificate = effort.certificate(state, self.outcome, proven=proven, precision=dtype)
         f = self._values(grams)
-        checkpoint = self.checkpoint and self.checkpoint._replace(goal=self.goal)
-        return Solution(self.point.beta, f, self.offsets, state.ceiling, certificate, checkpoint)
+        return Solution(
+            self.point.beta, f, self.offsets, state.ceiling, certificate, self.checkpoint
+        )

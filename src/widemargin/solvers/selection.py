@@ -97,17 +97,19 @@ def select(
             keys[place] = (bottom if place < per_side else -top) - reach
         for v in range(qp.group_starts[group], qp.group_starts[group + 1]):
             residual, can_rise, can_fall = state_of(qp, point, v)
+            is_free = can_rise & can_fall
+            rises = can_rise & ((not can_fall) | (residual > middle))
+            heap, key = per_side * (not rises), residual * (2 * rises - 1)
+            if not (is_free | ((can_rise | can_fall) & (key > simd.element(keys, heap)))):
+                continue  # as most do, so this branch alone is easy to predict
             mixed = (v + seed * 7919) * 0x9E3779B1
             lot = ((mixed ^ (mixed >> 15)) * 0x85EBCA6B >> 22) & (_LOTS - 1)
-            if can_rise & can_fall & (lot < lucky) & (kept < most_free):
+            key -= noise * (lot * 389 & (_LOTS - 1))
+            if is_free & (lot < lucky) & (kept < most_free):
                 simd.set_element(members, count, v)
                 count += 1
                 kept += 1
-                continue
-            rises = can_rise & ((not can_fall) | (residual > middle))
-            key = (residual if rises else -residual) - noise * (lot * 389 & (_LOTS - 1))
-            heap = 0 if rises else per_side
-            if (can_rise | can_fall) & (key > simd.element(keys, heap)):
+            elif key > simd.element(keys, heap):
                 _replace_least(keys, heaps, heap, per_side, key, v)
         for place in range(2 * per_side):
             if heaps[place] >= 0:

@@ -10,6 +10,7 @@ import numpy as np
 
 from widemargin.arrays import Floats, Indices, Values
 from widemargin.kernels import sweeps
+from widemargin.kernels.gram import Shortcut
 from widemargin.runtime import simd
 from widemargin.runtime.jit import compiled, subroutine
 from widemargin.solvers import momentum, selection
@@ -107,7 +108,7 @@ def _optimise(
     span, block = simd.lanes(ws.block, SPAN), ws.block
     lowest = simd.zeros(block, SPAN) - BARRED
     step, i_line, j_line, next_line = 0.0, 0, 0, width  # Line 0 is zeros.
-    per_unit, stretch = 1 / unit, max(16, width // 6)
+    per_unit, stretch = 1 / unit, max(32, width // 6)
     next_stretch = stretch
     for steps in range(most):
         # Apply the last step, and find the variable i that most wants to rise.
@@ -198,17 +199,21 @@ def _update_f(point: Iterate, store: Store, ws: WorkingSet, width: int) -> int:
 
 
 @subroutine
-def _claim_slots(qp: QP, store: Store, ws: WorkingSet) -> int:
-    """Give a slot to each chosen row that has none, list those rows, and count them."""
-    members = ws.choice.members[: ws.choice.starts[len(qp.group_starts) - 1]]
+def empty(store: Store, ws: WorkingSet) -> None:
+    for position in range(len(store.slot_of)):
+        store.slot_of[position] = -1
+    ws.counts[SLOTS_USED] = 0
+
+
+@compiled
+def claim_slots(qp: QP, store: Store, ws: WorkingSet, members: Indices) -> int:
+    """Give a slot to each of these variables' rows that has none; list and count those rows."""
     slot_of, capacity = store.slot_of, len(store.values)
     wanted = 0
     for v in members:
         wanted += slot_of[qp.row_of[v]] < 0
     if capacity < len(qp.rows) and ws.counts[SLOTS_USED] + wanted > capacity:
-        for position in range(len(slot_of)):  # The store is full, so start it afresh.
-            slot_of[position] = -1
-        ws.counts[SLOTS_USED] = 0
+        empty(store, ws)
     missing = 0
     for v in members:
         position = qp.row_of[v]
@@ -217,6 +222,7 @@ def _claim_slots(qp: QP, store: Store, ws: WorkingSet) -> int:
             store.missing_rows[missing] = qp.rows[position]
             ws.counts[SLOTS_USED] += 1
             missing += 1
+    ws.counts[ROWS] += missing
     return missing
 
 
@@ -235,7 +241,7 @@ def advance(
     largest: int,
     tol: float,
     last_step: int,
-    shortcut: tuple[sweeps.DenseJob, Values, sweeps.Sink] | None,
+    shortcut: Shortcut | None,
     shortcut_limit: int,
 ) -> int:
     """Run rounds on at most `largest` variables until the caller is needed; say why.
@@ -254,7 +260,8 @@ def advance(
             return PAUSED
 
         # Few newcomers at first: a poor model's violators seldom prove to be support vectors.
-        newcomers = min(int(32 * 1.25 ** min(counts[ROUNDS], 16)), largest // 4)
+        newcomers = max(int(32 * 1.25 ** min(counts[ROUNDS], 16)), n_free // 2)
+        newcomers = min(newcomers, largest // 4)
         if counts[MISSING] == 0:
             per_side = max(1, newcomers // (2 * n_groups))
             seed, reach = counts[ROUNDS], -0.3 * violation
@@ -270,15 +277,13 @@ def advance(
                 seed,
                 ws.choice,
             )
-            counts[MISSING] = missing = _claim_slots(qp, store, ws)
-            counts[ROWS] += missing
+            members = ws.choice.members[: ws.choice.starts[n_groups]]
+            counts[MISSING] = missing = claim_slots(qp, store, ws, members)
             if missing > shortcut_limit:
                 return NEEDS_ROWS
             if shortcut is not None and missing:
-                job, chunk, sink = shortcut
-                sweeps.dense_sweep(
-                    job, store.missing_rows[:missing], zero, len(qp.rows), chunk, sink, zero
-                )
+                (job, chunk, sink), sources = shortcut, store.missing_rows[:missing]
+                sweeps.dense_sweep(job, sources, zero, len(qp.rows), chunk, sink, zero)
                 work += missing * len(qp.rows) * (4 + job.X.shape[1] // 16)
         counts[MISSING] = 0
 

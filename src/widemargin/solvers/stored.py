@@ -3,11 +3,11 @@
 import numpy as np
 
 from widemargin.arrays import Floats
-from widemargin.kernels.gram import Gram
+from widemargin.kernels.gram import Gram, Shortcut
 from widemargin.runtime import simd
-from widemargin.runtime.jit import compiled
 from widemargin.solvers import selection, smo
 from widemargin.solvers.effort import Effort, Outcome, Watch, row_length
+from widemargin.solvers.lanes import WorkingSet
 from widemargin.solvers.newton import newton_step
 from widemargin.solvers.qp import QP, Iterate
 
@@ -19,7 +19,7 @@ def solve_stored(
 ) -> Outcome:
     """Bring the violation within `tol`. `whole` says that this is not a subproblem."""
     space = Workspace.last_used(gram, qp, effort) or Workspace(gram, qp, effort)
-    store, ws, writer, n_rows = space.store, space.ws, space.writer, len(qp.rows)
+    store, ws, n_rows = space.store, space.ws, len(qp.rows)
     inner = Iterate(point.beta, np.zeros(store.values.shape[1]))
     inner.f[:n_rows] = point.f
     counts = ws.counts
@@ -37,13 +37,13 @@ def solve_stored(
             space.largest,
             tol,
             effort.last_step(),
-            writer.shortcut,
-            writer.shortcut_limit,
+            space.shortcut,
+            space.shortcut_limit,
         )
         if whole and effort.report:
             effort.report(selection.survey(qp, inner, ws.extremes)[0])
         if reason == smo.NEEDS_ROWS:
-            writer.write(store.missing_rows[: counts[smo.MISSING]])
+            space.write(counts[smo.MISSING], effort)
             continue
         counts[smo.MISSING], effort.steps = 0, int(counts[smo.STEPS])
         if reason == smo.CONVERGED:
@@ -60,42 +60,33 @@ def solve_stored(
                 newton_step(qp, inner, store, members, ws.block.view(np.float64))
 
     space.account(effort)
+    if shared := effort.cache.class_rows:
+        shared.note_use(int(np.count_nonzero(point.beta)), n_rows)
     point.f[:] = inner.f[:n_rows]
     return outcome
 
 
 def product(gram: Gram, qp: QP, beta: Floats, effort: Effort) -> Floats:
-    """Kβ, from the rows that are still stored where there are some."""
-    f = np.zeros(row_length(len(qp.rows)))
-    if beta.any() and (space := Workspace.last_used(gram, qp, effort)):
-        beta = beta.copy()
-        add_stored(qp, space.store, space.ws, beta, f)
-    f = f[: len(qp.rows)]
-    if beta.any():
-        f += effort.product(gram, qp.rows, *qp.by_row(beta))
-    return f
-
-
-@compiled
-def add_stored(qp: QP, store: smo.Store, ws: smo.WorkingSet, beta: Floats, f: Floats) -> int:
-    """f += Kβ for the variables whose rows are stored. Zero those, and count the others."""
-    count = missing = 0
-    for v in range(len(beta)):
-        slot = store.slot_of[qp.row_of[v]]
-        if beta[v] != 0 and slot >= 0:
-            ws.column[count], ws.before[count], beta[v] = slot, beta[v], 0.0
-            count += 1
-        missing += beta[v] != 0
-        if count == len(ws.column) or v == len(beta) - 1:
-            smo.add_rows(store.values, ws.column[:count], ws.before, f)
-            count = 0
-    return missing
+    """Kβ. If these rows have a workspace, their stored rows are used and added to."""
+    if not beta.any():
+        return np.zeros(len(qp.rows))
+    if not (space := Workspace.last_used(gram, qp, effort)):
+        return effort.product(gram, qp.rows, *qp.by_row(beta))
+    store, f, used = space.store, np.zeros(space.store.values.shape[1]), beta.nonzero()[0]
+    for first in range(0, len(used), space.largest):
+        variables = used[first : first + space.largest]
+        missing = smo.claim_slots(qp, store, space.ws, variables)
+        if missing:
+            space.write(missing, effort)
+        effort.kernel_values += missing * len(qp.rows)
+        smo.add_rows(store.values, store.slot_of[qp.row_of[variables]], beta[variables], f)
+    return f[: len(qp.rows)]
 
 
 class Workspace:
     """A thread's share of the cache, laid out for one set of rows. Like problems can reuse it."""
 
-    def __init__(self, gram: Gram, qp: QP, effort: Effort) -> None:
+    def __init__(self, gram: Gram, qp: QP, effort: Effort, *, may_share: bool = True) -> None:
         cache, n_rows, n_variables = effort.cache, len(qp.rows), len(qp.target)
         self._key = gram, qp.rows, n_variables
         self.largest = cache.working_set(n_variables)
@@ -112,7 +103,7 @@ class Workspace:
         self.store = smo.Store(values, np.full(n_rows, -1, np.intp), missing_rows, missing_slots)
         floats = simd.aligned_empty(6 * lanes, gram.dtype).reshape(6, lanes)
         residual, rise_bar, fall_bar, diagonal = floats[:4]
-        self.ws = smo.WorkingSet(
+        self.ws = WorkingSet(
             selection.Choice.of_size(lanes),
             np.empty((2, 2)),
             np.zeros(smo.MISSING + 1, np.intp),
@@ -129,8 +120,26 @@ class Workspace:
             floats[4:],
             movers,
         )
-        self.writer = gram.row_writer(qp.rows, values, missing_slots, effort.team)
+        self.shortcut: Shortcut | None = None
+        self.shortcut_limit = 0
+        shared = cache.class_rows if may_share else None
+        self._pair = shared and shared.pair(gram, qp.rows, effort.team)
+        if not self._pair:
+            writer = gram.row_writer(qp.rows, values, missing_slots, effort.team)
+            self._write, self.shortcut, self.shortcut_limit = writer
+        elif self._pair.is_mostly_used and capacity == n_rows:
+            effort.kernel_values += self._pair.write_all(values)
+            self.store.slot_of[:], self.ws.counts[smo.SLOTS_USED] = np.arange(n_rows), n_rows
         cache.local.user = self
+
+    def write(self, count: int, effort: Effort) -> None:
+        """Compute the rows that `smo.advance` needs."""
+        values, slot_of, rows, slots = self.store
+        if self._pair:
+            computed = self._pair.write(rows[:count], values, slots[:count])
+            effort.kernel_values -= count * len(slot_of) - computed  # `account` adds the former.
+        else:
+            self._write(rows[:count])
 
     def account(self, effort: Effort) -> None:
         effort.steps, _, n_rows, effort.steps_since_newton = self.ws.counts[

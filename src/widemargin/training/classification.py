@@ -10,14 +10,15 @@ import numpy as np
 
 from widemargin.arrays import Floats, Indices
 from widemargin.model import pair_index
-from widemargin.solvers.effort import Effort
 from widemargin.training import folds
 from widemargin.training.platt import fit_sigmoid
 from widemargin.training.reductions import Reduction, Task
+from widemargin.training.solved import Function, Solved
 from widemargin.training.starts import Guess
-from widemargin.training.trainer import Fitted, Function, Trainer
+from widemargin.training.trainer import Fitted, Job, Trainer
 
 N_FOLDS = 3
+_MANY_PAIRS = 6  # Fewer gain too little from being solved together to be worth compiling that.
 _FEWEST_TO_FOLD = 5  # rows in a class. Folds of fewer learn too little to stand for the model.
 _ENOUGH_HELD_OUT = 400  # support vectors of each class, for the sigmoid's two parameters
 _CERTAIN = 50.0  # a logit
@@ -38,13 +39,13 @@ class Pairs:
         counted = np.flatnonzero(weights)
         self.by_class = counted[np.argsort(labels[counted].astype(np.int16), kind="stable")]
         self.counts = np.bincount(labels[counted], minlength=n_classes)
-        self._members = np.split(self.by_class, self.counts.cumsum()[:-1])
+        self.members = np.split(self.by_class, self.counts.cumsum()[:-1])
         self.classes = list(itertools.combinations(self.counts.nonzero()[0].tolist(), 2))
         self.places = [pair_index(i, j, n_classes) for i, j in self.classes]
-        self.sizes = [len(self._members[i]) + len(self._members[j]) for i, j in self.classes]
+        self.sizes = [len(self.members[i]) + len(self.members[j]) for i, j in self.classes]
 
     def task(self, index: int) -> Task:
-        first, second = (self._members[label] for label in self.classes[index])
+        first, second = (self.members[label] for label in self.classes[index])
         rows, signs = np.concatenate([first, second]), np.ones(self.sizes[index])
         signs[len(first) :] = -1
         return Task(rows, signs, self.weights[rows])
@@ -57,15 +58,24 @@ def train_classifier(
     calibration: Calibration | None = None,
     guesses: Sequence[Guess] | None = None,
 ) -> Fitted:
+    trainer.expect_pairs(pairs.members)
     if calibration:
         fold_of = folds.deal(pairs.by_class, pairs.labels, N_FOLDS, calibration.rng)
 
-    def learn(index: int, guess: Guess | None, effort: Effort) -> Function:
-        task = pairs.task(index)
-        solved = trainer.solve(reduction, task, guess, effort)
-        function = solved.function()
+    is_many = len(pairs.classes) >= _MANY_PAIRS
+
+    def learn(jobs: list[Job]) -> list[Function]:
+        tasks = [(pairs.task(job.place), job.guess, job.effort) for job in jobs]
+        found = trainer.solve_all(reduction, tasks, together=is_many)
         if not calibration:
-            return function
+            return [solved.function() for solved in found]
+        return [
+            calibrate(job, task, solved, calibration)
+            for job, (task, _, _), solved in zip(jobs, tasks, found, strict=True)
+        ]
+
+    def calibrate(job: Job, task: Task, solved: Solved, calibration: Calibration) -> Function:
+        (index, _, effort), function = job, solved.function()
         values, certificate = solved.values(), function.certificate
         rarer = min(pairs.counts[label] for label in pairs.classes[index])
         if rarer >= _FEWEST_TO_FOLD:
@@ -84,7 +94,10 @@ def train_classifier(
     if len(guesses or ()) != math.comb(len(pairs.counts), 2):
         guesses = None  # They are of other classes.
     starts = [guesses[place] if guesses else None for place in pairs.places]
-    return _assemble(trainer, pairs, trainer.learn_each(learn, pairs.sizes, starts))
+    # A pair's folds must come straight after it, while its rows are stored.
+    functions = trainer.learn_each(learn, pairs.sizes, starts, together=is_many and not calibration)
+    size = reduction.size_of_values(np.array([1.0, -1.0]))
+    return _assemble(trainer, pairs, functions)._replace(size_of_values=size)
 
 
 def _assemble(trainer: Trainer, pairs: Pairs, solved: list[Function]) -> Fitted:

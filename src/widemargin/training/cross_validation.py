@@ -15,7 +15,8 @@ from widemargin.solvers.effort import Effort
 from widemargin.training import folds
 from widemargin.training.classification import Pairs
 from widemargin.training.reductions import Reduction, Task
-from widemargin.training.trainer import Function, Solved, Trainer
+from widemargin.training.solved import Function, Solved
+from widemargin.training.trainer import Trainer
 
 _BATCH_CELLS = 1 << 22
 
@@ -34,6 +35,14 @@ class HeldOut(NamedTuple):
     winners: Indices | None  # the class with the most votes
     certificate: Certificate  # the worst of its functions'
     seconds: float
+    size_of_values: float
+
+    @property
+    def is_noise(self) -> bool:
+        return (
+            self.certificate.status == "stalled"
+            and not self.certificate.bound < self.size_of_values
+        )
 
 
 Grid = list[list[HeldOut]]  # by reduction, then by split; it ends early if time runs out
@@ -63,11 +72,13 @@ def hold_out(
         task = Task(np.arange(len(y)), np.subtract(y, centre, dtype=float), everything)
     place = np.argsort(task.rows)
 
+    size = reductions[0].size_of_values(task.y)
+
     def read(split: Split, solved: Solved, seconds: float) -> HeldOut:
-        values = solved.values()[place[split.test]]
+        values, proof = solved.values()[place[split.test]], solved.certificate
         if not n_classes:
-            return HeldOut(values + centre, None, solved.certificate, seconds)
-        return HeldOut(-values, voting.winners(values[None], 2), solved.certificate, seconds)
+            return HeldOut(values + centre, None, proof, seconds, size)
+        return HeldOut(-values, voting.winners(values[None], 2), proof, seconds, size)
 
     return _paths(trainer, reductions, splits, task, read, done)
 
@@ -104,26 +115,35 @@ def _many_classes(
     found: list[list[list[tuple[Function, float]]]] = [[] for _ in pairs.classes]
 
     def learn(index: int) -> None:
+        latest: dict[int, tuple[Solved, Function]] = {}  # Many values of C change nothing.
+
+        def read(split: Split, solved: Solved, seconds: float) -> tuple[Function, float]:
+            if id(split) not in latest or latest[id(split)][0] is not solved:
+                latest[id(split)] = solved, solved.function()
+            return latest[id(split)][1], seconds
+
+        task = pairs.task(index)
         found[index] = _paths(
-            trainer,
-            reductions,
-            splits,
-            pairs.task(index),
-            lambda _, solved, seconds: (solved.function(), seconds),
-            lambda share: done(share / len(found)),
+            trainer, reductions, splits, task, read, lambda it: done(it / len(found))
         )
 
-    trainer.team.run(learn, range(len(found)), trainer.threads_for(pairs.sizes))
-    grid: Grid = [[] for _ in range(min(map(len, found)))]
-    for place, split in enumerate(splits if grid else ()):
-        models = [[path[step][place] for path in found] for step in range(len(grid))]
+    trainer.team.run(learn, range(len(found)), trainer.threads_for(pairs.sizes, together=True))
+    n_steps, size = min(map(len, found)), reductions[0].size_of_values(pairs.task(0).y)
+    by_split: list[list[HeldOut]] = [[] for _ in splits]
+
+    def judge(place: int) -> None:
+        models = [[path[step][place] for path in found] for step in range(n_steps)]
         functions = [function for model in models for function, _ in model]
-        scores, winners = _vote(trainer, functions, split.test, n_classes)
+        scores, winners = _vote(trainer, functions, splits[place].test, n_classes)
         for step, model in enumerate(models):
             worst = max((function.certificate for function, _ in model), key=Certificate.rank)
             seconds = sum(seconds for _, seconds in model)
-            grid[step].append(HeldOut(scores[step], winners[step], worst, seconds))
-    return grid
+            by_split[place].append(HeldOut(scores[step], winners[step], worst, seconds, size))
+
+    trainer.team.run(
+        judge, range(len(splits) if n_steps else 0), None if trainer.grams[0].threaded else 1
+    )
+    return [list(row) for row in zip(*by_split, strict=True)]
 
 
 def _summer(
@@ -132,9 +152,9 @@ def _summer(
     """From some of the test rows to each function's values there, without its intercept."""
     if (primal := trainer.weights(functions)) is not None:
         return lambda rows: sp.coo_array(primal @ trainer.X[rows].T).toarray()
-    sources, positions = np.unique(
-        np.concatenate([it.rows for it in functions]), return_inverse=True
-    )
+    rows = np.concatenate([it.rows for it in functions])
+    is_used = np.bincount(rows) > 0
+    sources, positions = is_used.nonzero()[0], (is_used.cumsum() - 1)[rows]
     outputs = np.repeat(np.arange(len(functions)), [len(it.rows) for it in functions])
     weights = np.concatenate([it.coefficients for it in functions])
     terms = Terms.of_entries((len(sources), len(functions)), positions, outputs, weights)

@@ -10,10 +10,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from widemargin.arrays import Floats, Indices
+from widemargin.solvers.batch import Batch
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.effort import Effort
 from widemargin.training.reductions import Reduction, Task
-from widemargin.training.trainer import Solved, Trainer
+from widemargin.training.solved import Solved
+from widemargin.training.trainer import Trainer
 
 
 def deal(by_class: Indices, labels: Indices, n_folds: int, rng: np.random.Generator) -> Indices:
@@ -38,21 +40,49 @@ def solve_paths(
 
     A fold starts from its own last solution, or failing that from `first` or another fold's.
     """
-    latest: list[Solved | None] = [first] * len(weightings)
+    path = _Path(trainer, [Task(task.rows, task.y, weights) for weights in weightings], effort)
     for step, reduction in enumerate(reductions):
-        row: list[tuple[Solved, float]] = []
-        is_relaxed = step > 0 and reduction.relaxes(reductions[step - 1])
-        for fold, weights in enumerate(weightings):
-            solved, started = latest[fold], time.perf_counter()
-            # Bounds that hold nothing back can widen without changing the optimum.
-            if not (is_relaxed and solved and _is_unhindered(solved.certificate)):
-                near = solved or (row[-1][0] if row else None)
-                solved = trainer.solve(
-                    reduction, Task(task.rows, task.y, weights), near, effort.afresh()
-                )
-            row.append((solved, time.perf_counter() - started))
-            latest[fold] = solved
-        yield row
+        started = time.perf_counter()
+        if step and (factor := reduction.widening(reductions[step - 1])):
+            path.widen(reduction, factor)
+        else:
+            path.solve(reduction, first)
+        seconds = (time.perf_counter() - started) / len(weightings)
+        yield [(path.latest[fold], seconds) for fold in range(len(weightings))]
+
+
+class _Path:
+    """The folds of one task, as they go from one reduction to the next."""
+
+    def __init__(self, trainer: Trainer, tasks: list[Task], effort: Effort) -> None:
+        self._trainer, self._tasks, self._effort = trainer, tasks, effort
+        self.latest: dict[int, Solved] = {}
+        self._batch: Batch | None = None
+        self._place_in_batch: dict[int, int] = {}
+
+    def solve(self, reduction: Reduction, first: Solved | None) -> None:
+        folds = list(range(len(self._tasks)))
+        if not (self.latest or first):
+            self._solve(reduction, [folds.pop(0)], None)
+        self._solve(reduction, folds, first or self.latest[0])
+
+    def _solve(self, reduction: Reduction, folds: list[int], near: Solved | None) -> None:
+        jobs = [(self._tasks[i], self.latest.get(i, near), self._effort.afresh()) for i in folds]
+        self.latest.update(zip(folds, self._trainer.solve_all(reduction, jobs), strict=True))
+        self._batch = None
+
+    def widen(self, reduction: Reduction, factor: float) -> None:
+        # Bounds that hold nothing back can widen without changing the optimum.
+        folds = [i for i, it in self.latest.items() if not _is_unhindered(it.certificate)]
+        if folds and not (self._batch and self._batch.is_intact):
+            self._batch = self._trainer.batch_of([self.latest[i] for i in folds], self._effort)
+            self._place_in_batch = {fold: place for place, fold in enumerate(folds)}
+        if not (folds and self._batch):
+            return self._solve(reduction, folds, None)
+        places = [self._place_in_batch[fold] for fold in folds]
+        solutions = self._batch.widen(factor, places)
+        for fold, place, solution in zip(folds, places, solutions, strict=True):
+            self.latest[fold] = Solved(self._batch.qps[place], solution, *reduction.read(solution))
 
 
 def _is_unhindered(certificate: Certificate) -> bool:

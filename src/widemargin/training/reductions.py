@@ -40,20 +40,26 @@ class Reduction(ABC):
         """The decision value everywhere if there is nothing to learn, and otherwise 0."""
         return 0.0
 
-    def relaxes(self, other: "Reduction") -> bool:
-        """Whether the only difference from `other` is wider bounds."""
-        return False
+    def size_of_values(self, y: Floats) -> float:
+        """How far apart the decision values should be, if that is known."""
+        return np.inf
+
+    def widening(self, other: "Reduction") -> float:
+        """If the only difference from `other` is wider bounds, the factor on them; else 0."""
+        return 0.0
 
 
 class _TwoClasses(Reduction):
     def constant(self, task: Task) -> float:
         """A class that a fold leaves without rows loses to one that has some."""
         counted = (task.weights > 0).nonzero()[0]
-        first, second = (
-            len(counted) and task.y[counted[0]] > 0,
-            len(counted) and task.y[counted[-1]] < 0,
-        )
+        first = len(counted) and task.y[counted[0]] > 0
+        second = len(counted) and task.y[counted[-1]] < 0
         return 0.0 if first and second else 1.0 if first else -1.0
+
+
+def _ratio(cost: float, earlier: float) -> float:
+    return cost / earlier if earlier <= cost < np.inf else 0.0
 
 
 def _limits(task: Task, cost: float) -> Floats:
@@ -74,8 +80,11 @@ class Classification(_TwoClasses):
     def state(self, task: Task) -> tuple[QP, list[float]]:
         return QP.one_per_row(task.rows, task.y, *_signed_bounds(task, self.C)), [0.0]
 
-    def relaxes(self, other: Reduction) -> bool:
-        return isinstance(other, Classification) and other.C <= self.C
+    def size_of_values(self, y: Floats) -> float:
+        return 1.0
+
+    def widening(self, other: Reduction) -> float:
+        return _ratio(self.C, other.C) if isinstance(other, Classification) else 0.0
 
 
 @dataclass(frozen=True)
@@ -132,8 +141,13 @@ def _tube(task: Task, cost: float, epsilon: float, n_groups: int) -> QP:
     )
 
 
+class _Quantities(Reduction):
+    def size_of_values(self, y: Floats) -> float:
+        return float(y.std())
+
+
 @dataclass(frozen=True)
-class Regression(Reduction):
+class Regression(_Quantities):
     """ε-SVR: each variable is within C · weight of zero, and Σβ = 0."""
 
     C: float
@@ -142,9 +156,14 @@ class Regression(Reduction):
     def state(self, task: Task) -> tuple[QP, list[float]]:
         return _tube(task, self.C, self.epsilon, 1), [0.0]
 
+    def widening(self, other: Reduction) -> float:
+        if isinstance(other, Regression) and other.epsilon == self.epsilon:
+            return _ratio(self.C, other.C)
+        return 0.0
+
 
 @dataclass(frozen=True)
-class NuRegression(Reduction):
+class NuRegression(_Quantities):
     """ν-SVR: each side of the tube carries C · ν/2 of the total weight, which sets its width."""
 
     C: float

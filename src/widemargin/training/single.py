@@ -7,8 +7,9 @@ import numpy as np
 from widemargin.arrays import Floats
 from widemargin.solvers.effort import Effort
 from widemargin.training.reductions import NuRegression, Reduction, Regression, Task
+from widemargin.training.solved import Function
 from widemargin.training.starts import Guess
-from widemargin.training.trainer import Fitted, Function, Trainer
+from widemargin.training.trainer import Fitted, Job, Trainer
 
 
 def train_single(
@@ -23,13 +24,13 @@ def train_single(
     centre = float(np.median(y[rows]))
     task = Task(rows, y[rows] - centre, weights[rows])
 
-    def learn(_: int, guess: Guess | None, effort: Effort) -> Function:
+    def learn(jobs: list[Job]) -> list[Function]:
+        ((_, guess, effort),) = jobs
         function = trainer.solve(reduction, task, guess, effort).function()
-        if isinstance(reduction, NuRegression) and not function.certificate.status.endswith(
-            "limit"
-        ):
-            return _without_tube(trainer, reduction, task, function, effort)
-        return function
+        is_cut_short = function.certificate.status.endswith("limit")
+        if isinstance(reduction, NuRegression) and not is_cut_short:
+            function = _without_tube(trainer, reduction, task, function, effort)
+        return [function]
 
     (function,) = trainer.learn_each(learn, [len(rows)], guesses or [None])
     model = trainer.model(
@@ -38,7 +39,7 @@ def train_single(
         function.coefficients[None],
         [function._replace(intercept=function.intercept + centre)],
     )
-    return Fitted(model, function.rows, [function.certificate])
+    return Fitted(model, function.rows, [function.certificate], reduction.size_of_values(task.y))
 
 
 def _without_tube(

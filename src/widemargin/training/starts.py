@@ -4,12 +4,15 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from widemargin.arrays import Floats, Indices, Matrix
 from widemargin.model import KernelModel
 from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.linear.design import Features
+from widemargin.solvers.precision import Checkpoint
 from widemargin.solvers.qp import QP, feasible
-from widemargin.solvers.solution import Solution
+from widemargin.training.solved import Solved
 
 
 class Guess(NamedTuple):
@@ -18,6 +21,9 @@ class Guess(NamedTuple):
     rows: Indices
     coefficients: Floats
     weights: Matrix | None = None  # for the linear kernel: w, as a matrix of one row
+
+
+Near = Solved | Guess | None  # a like problem on the same rows, a guess, or nothing
 
 
 def _scale(growth: float, certificate: Certificate) -> float:
@@ -43,14 +49,42 @@ def guesses_from(
     ]
 
 
-def cold(qp: QP, sums: list[float]) -> Floats:
+def start(qp: QP, sums: list[float], near: Near) -> tuple[Floats | Checkpoint, float]:
+    """For the kernel solver: a feasible point, or a checkpoint and the factor to scale it by."""
+    if isinstance(near, Solved) and near.solution.checkpoint:
+        return near.solution.checkpoint, _growth_from(qp, near)
+    return _point(qp, sums, near), 1.0
+
+
+def with_weights(
+    qp: QP, sums: list[float], near: Near, features: Features
+) -> tuple[Floats, Floats | None]:
+    """For the linear solvers: a feasible point, and the w of a like problem if there is one."""
+    weights = None
+    if isinstance(near, Solved):
+        weights = near.solution.weights
+    elif near and near.weights is not None and near.weights.shape[1] == features.n_original:
+        weights = sp.csr_array(near.weights)[:, features.original_columns].toarray()[0]
+    return _point(qp, sums, near), weights
+
+
+def _point(qp: QP, sums: list[float], near: Near) -> Floats:
+    if not isinstance(near, Solved):
+        return cold(qp, sums) if near is None else _from_guess(qp, sums, near)
+    residual = qp.target - near.solution.f[qp.row_of]
+    return feasible(qp, sums, _growth_from(qp, near) * near.solution.beta, residual)
+
+
+def cold(qp: QP, sums: list[float], f: Floats | None = None) -> Floats:
+    """As few coefficients as the sums allow. `f` is a rough model's, to say which."""
     zeros = np.zeros(len(qp.target))
     if not any(sums):
         return zeros
-    return feasible(qp, sums, zeros, qp.target + _scatter(qp))
+    rough = 0.0 if f is None else np.nan_to_num(f[qp.row_of])
+    return feasible(qp, sums, zeros, qp.target - rough + _scatter(qp))
 
 
-def from_guess(qp: QP, sums: list[float], guess: Guess) -> Floats:
+def _from_guess(qp: QP, sums: list[float], guess: Guess) -> Floats:
     by_row = np.zeros(max(qp.rows.max(), guess.rows.max(initial=0)) + 1)
     by_row[guess.rows] = guess.coefficients
     if any(sums) and len(guess.rows):
@@ -61,8 +95,9 @@ def from_guess(qp: QP, sums: list[float], guess: Guess) -> Floats:
     return feasible(qp, sums, beta, keenness)
 
 
-def growth_from(qp: QP, other: QP, solution: Solution) -> float:
+def _growth_from(qp: QP, near: Solved) -> float:
     """How to scale the solution of a problem that differs only in its bounds, sums and targets."""
+    other, solution = near.qp, near.solution
     used, ratio = (solution.beta != 0).nonzero()[0], 0.0
     for v in used[:: 1 + len(used) // 15].tolist():  # The first that is not now held out will do.
         room, before = (it.upper.item(v) - it.lower.item(v) for it in (qp, other))

@@ -1,7 +1,6 @@
 """`svm-train`."""
 
 import itertools
-import math
 import sys
 import warnings
 from collections.abc import Iterator
@@ -55,9 +54,8 @@ def _train(problem: Problem, team: Team) -> LibsvmModel:
     with Progress("svm-train", visible=sys.stderr.isatty() and not settings.quiet) as progress:
         fitted = problem.train(team, progress)
     if solved := [it for it in fitted.certificates if it]:
-        size = float(problem.targets.std()) if problem.svm_type in REGRESSORS else math.inf
         for certificate in solved:
-            diagnosis.reject_noise(certificate, 1.0 if problem.svm_type == "c_svc" else size)
+            diagnosis.reject_noise(certificate, fitted.size_of_values)
         if (worst := max(solved, key=Certificate.rank)).status != "optimal":
             warnings.warn(diagnosis.shortfall(worst, ""), stacklevel=1)
     else:

@@ -34,7 +34,7 @@ class Features:
             self.layout = loops.layout_of(points.X)
         else:
             self.width, kept = points.n_columns, points.columns
-            self.layout = loops.Layout(*points.arrays(np.float64)[:3])
+            self.layout = loops.Layout(*points.arrays[:3])
         # Where most of the data's columns are empty, only the others have a weight.
         self.original_columns = np.arange(self.width) if kept is None else kept[:-1]
         self.is_dense = self.layout.columns is None

@@ -1,0 +1,144 @@
+"""The compiled loop that solves small problems one after another, and proves what it can."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.arrays import Floats, Indices
+from widemargin.kernels import sweeps
+from widemargin.kernels.gram import Shortcut, rounding_of
+from widemargin.runtime.jit import compiled, subroutine
+from widemargin.solvers import smo
+from widemargin.solvers.certificate import assess, magnitude, violation_unit
+from widemargin.solvers.lanes import WorkingSet
+from widemargin.solvers.qp import QP, Iterate, make_feasible
+
+# The columns of `Stack.counts`.
+LARGEST, LAST_STEP, STEPS, ROWS, SINCE_NEWTON, IS_PROVEN = range(6)
+
+_STEPS_PER_CALL = 30_000  # so that Ctrl-C is not kept waiting
+
+
+class Stack(NamedTuple):
+    """Problems end to end, with a row for each in the tables."""
+
+    qp: QP  # `group_starts` has each problem's in turn
+    ends: Indices  # of its variables and of its rows, after a row of zeros
+    point: Iterate  # what to start from, and then the solution
+    growths: Floats  # the factor on that; 0 if it is feasible as it is, and has no f
+    offsets: Floats  # the groups' sums, and then their offsets
+    start: Floats  # becomes the feasible start
+    counts: Indices
+    states: Floats  # becomes the `Assessment`, and after that the `magnitude`
+
+
+class Room(NamedTuple):
+    """Where one problem after another is solved."""
+
+    store: smo.Store
+    ws: WorkingSet
+    shortcut: Shortcut
+    has_rows: bool  # whether every problem has the rows for which these were laid out
+    f: Floats
+    values: Floats
+    indices: Indices
+
+
+class ErrorModel(NamedTuple):
+    source_factors: Floats
+    target_factors: Floats
+    roundoff: float
+    drift: float  # for one weight of size 1
+
+
+@subroutine
+def _problem_at(stack: Stack, index: int) -> tuple[QP, Iterate, Floats]:
+    """One problem, its point and its start, as views."""
+    ends, (target, lower, upper, row_of, rows, group_starts) = stack.ends, stack.qp
+    mine = slice(ends[index, 0], ends[index + 1, 0])
+    my_rows = slice(ends[index, 1], ends[index + 1, 1])
+    n_starts = stack.offsets.shape[1] + 1
+    starts = group_starts[index * n_starts : (index + 1) * n_starts]
+    qp = QP(target[mine], lower[mine], upper[mine], row_of[mine], rows[my_rows], starts)
+    return qp, Iterate(stack.point.beta[mine], stack.point.f[my_rows]), stack.start[mine]
+
+
+@compiled
+def solve_some(stack: Stack, indices: Indices, room: Room, errors: ErrorModel, tol: float) -> int:
+    """Solve the first few of these problems, and count them."""
+    store, ws, shortcut, has_rows, padded_f, _, _ = room
+    job, counts, members = shortcut[0], ws.counts, ws.choice.members
+    work = zero = len(indices) * 0  # A literal would make Numba compile the callees again.
+    for done in range(len(indices)):
+        if work > _STEPS_PER_CALL:
+            return done
+        index = indices[done]
+        qp, (beta, f), start = _problem_at(stack, index)
+        growth, offsets, tally = stack.growths[index], stack.offsets[index], stack.counts[index]
+        values, places = room.values[: len(beta)], room.indices[: len(beta)]
+        counts[smo.STEPS], counts[smo.ROUNDS] = tally[STEPS], 0
+        counts[smo.ROWS] = counts[smo.SINCE_NEWTON] = 0
+        if not has_rows:
+            norms = job.target_norms
+            sweeps.pack_panels(job.X, job.centre, job.source_norms, qp.rows, job.panels, norms)
+            smo.empty(store, ws)
+
+        for v in range(len(beta)):
+            start[v], values[v] = (growth or 1.0) * beta[v], qp.target[v] - f[qp.row_of[v]]
+        make_feasible(qp, offsets, start, values, places)
+        for row in range(len(padded_f)):
+            padded_f[row] = growth * f[row] if row < len(f) else 0.0
+        count = zero
+        for v in range(len(beta)):  # Add the rows of the variables that did not simply grow.
+            members[count], ws.before[count] = v, start[v] - growth * beta[v]
+            beta[v] = start[v]
+            count += abs(ws.before[count]) > 1e-15 * abs(start[v])
+            if count and (count == tally[LARGEST] or v == len(beta) - 1):
+                missing = store.missing_rows[: smo.claim_slots(qp, store, ws, members[:count])]
+                sweeps.dense_sweep(job, missing, zero, len(f), shortcut[1], shortcut[2], zero)
+                for place in range(count):
+                    members[place] = store.slot_of[qp.row_of[members[place]]]
+                smo.add_rows(store.values, members[:count], ws.before, padded_f)
+                count = zero
+
+        point, size, aim = Iterate(beta, padded_f), magnitude(qp, padded_f[: len(f)]), 0.8 * tol
+        while True:
+            largest, last_step = tally[LARGEST], tally[LAST_STEP]
+            reason = smo.advance(qp, point, store, ws, largest, aim, last_step, shortcut, len(beta))
+            worst = _allow_for_rounding(qp, beta, errors, places, values)
+            state = assess(qp, point, values, offsets, zero < 0)
+            goal = tol * violation_unit(qp, state, offsets, size)
+            # Errors usually cancel, but only a proof that does not rely on that is taken here.
+            room_left = goal - max(state.bound - state.violation, worst)
+            is_proven = state.violation <= room_left
+            if is_proven or reason != smo.CONVERGED or not 0.25 * goal < room_left < 1.1 * aim:
+                break
+            aim = 0.8 * room_left
+
+        for row in range(len(f)):
+            f[row] = padded_f[row]
+        is_steady = 100 * errors.drift * np.sqrt(len(f)) * state.reach <= goal
+        work += counts[smo.STEPS] - tally[STEPS] + len(beta)
+        tally[STEPS], tally[ROWS] = counts[smo.STEPS], counts[smo.ROWS]
+        tally[SINCE_NEWTON] = counts[smo.SINCE_NEWTON]
+        tally[IS_PROVEN] = is_proven and is_steady and not state.has_dust
+        record = stack.states[index]
+        record[0], record[1], record[2], record[3], record[4] = state[:5]
+        record[5], record[6], record[7], record[8], record[9] = state[5:]
+        record[10] = size
+    return len(indices)
+
+
+@subroutine
+def _allow_for_rounding(
+    qp: QP, beta: Floats, errors: ErrorModel, sources: Indices, out: Floats
+) -> float:
+    """`Gram.rounding`, into `out`. Return how much of the violation it could hide at worst."""
+    for v in range(len(beta)):
+        sources[v] = qp.rows[qp.row_of[v]]
+    allowance, worst_ratio = rounding_of(errors.source_factors, sources, beta)
+    largest = 0.0
+    for row in range(len(qp.rows)):
+        out[row] = errors.roundoff * allowance * errors.target_factors[qp.rows[row]]
+        largest = max(largest, out[row])
+    return 2 * largest * worst_ratio
