@@ -4,9 +4,9 @@ import contextlib
 import logging
 import time
 
+import dask
 import dask.array as da
 import scipy.sparse as sp
-from dask import delayed
 from distributed import Client, LocalCluster
 
 
@@ -14,8 +14,12 @@ from distributed import Client, LocalCluster
 def started(n_workers=2, **options):
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "silence_logs": logging.CRITICAL}
     settings["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # for its HTTP routes
-    cluster = LocalCluster(n_workers=n_workers, dashboard_address=None, **settings | options)
-    with cluster, Client(cluster) as client:
+    with (
+        # On a busy machine, the cluster would give up on a worker that is starting again.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
+        LocalCluster(n_workers=n_workers, dashboard_address=None, **settings | options) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
@@ -24,7 +28,7 @@ def chunked(X, n_chunks=4):
     if not sp.issparse(X):
         return da.from_array(X, (length, *X.shape[1:]))
     parts = [X[start : start + length] for start in range(0, X.shape[0], length)]
-    return da.concatenate([da.from_delayed(delayed(it), it.shape, meta=X[:0]) for it in parts])
+    return da.concatenate([da.from_delayed(dask.delayed(it), it.shape, meta=X[:0]) for it in parts])
 
 
 def held(client):

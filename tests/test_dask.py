@@ -1,7 +1,9 @@
 """Training and predicting on a cluster of two worker processes."""
 
+import contextlib
 import os
 import pickle
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,6 +23,7 @@ from sklearn.model_selection import GridSearchCV
 
 from benchmarks import optimality
 from benchmarks.cluster import listening
+from docs import examples
 from tests.cluster import chunked, held, started
 from tests.support import (
     assert_optimal,
@@ -350,6 +353,15 @@ def test_a_grid_search_on_rows_that_are_spread_out(backend):
         assert_allclose(search.fit(chunked(X), y).cv_results_["mean_test_score"], expected)
 
 
+def test_the_manuals_examples_run(client, monkeypatch, capsys):
+    monkeypatch.setattr("distributed.Client", lambda **_: contextlib.nullcontext(client))
+    names = {"__name__": "__main__"}
+    for language, code in examples.blocks_of(examples.ROOT / "docs" / "cluster.md"):
+        if language == "python":
+            exec(code, names)
+    assert re.search(r"(?s)optimal.*dask\.array<.*'gamma'", capsys.readouterr().out)
+
+
 def killer(client, name, count):
     """A listener that kills a worker's process after so many exchanges of this name."""
     killed = []
@@ -359,7 +371,7 @@ def killer(client, name, count):
             killed.append(max(client.run(os.getpid).values()))
             os.kill(killed[0], getattr(signal, "SIGKILL", signal.SIGTERM))
 
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     return kill, killed
 
 

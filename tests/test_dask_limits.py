@@ -29,7 +29,7 @@ def unreadable():
         (LinearSVC(multi_class="crammer_singer"), "Use multi_class='ovr'"),
         (LinearSVR(), "Use loss='squared_epsilon_insensitive'"),
         (GradientDescentSVC(), "Use LinearSVC"),
-        (SVCCV(), "Search on a sample"),
+        (SVCCV(), "Use GridSearchCV"),
     ],
 )
 def test_what_cannot_be_trained_is_refused_before_a_row_is_read(model, message):
@@ -37,9 +37,10 @@ def test_what_cannot_be_trained_is_refused_before_a_row_is_read(model, message):
         model.fit(unreadable(), [0, 1, 0, 1])
 
 
-def test_predicting_needs_no_cluster():
+@pytest.mark.parametrize("model", [SVC(), LinearSVC(), GradientDescentSVC(n_steps=50)])
+def test_predicting_needs_no_cluster(model):
     X, y = overlapping()
-    model = SVC().fit(X, y)
+    model.fit(X, y)
     assert_array_equal(model.predict(chunked(X)).compute(), model.predict(X))
 
 

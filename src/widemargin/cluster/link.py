@@ -7,6 +7,7 @@ import pickle
 import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError
 from typing import Any, NamedTuple
 
 from distributed import Client, Future, wait
@@ -97,24 +98,26 @@ class Link:
         client.wait_for_workers(1, timeout=_WAIT_FOR_A_WORKER)
         if not (homes := self._find()):
             return False
-        if moves := _even_out(homes, client.nthreads()):
-            for i, worker in moves.items():
-                self._chunks[i] = self._submit(worker, _same, self._chunks[i])
-            if not (homes := self._find()):
-                return False
-        for worker in set(homes) - {
-            it for it in self._hosts if self._hosts[it].status == "finished"
-        }:
-            self._hosts[worker] = self._submit(worker, Host, actor=True)
-        wait(hosts := [self._hosts[worker] for worker in set(homes)])
-        places = client.who_has(hosts)
-        for worker in set(homes):
-            if worker not in places.get(self._hosts[worker].key, ()):
+        sizes = client.nbytes(keys := [it.key for it in self._chunks], summary=False)
+        for i, worker in _even_out(homes, [sizes[key] for key in keys], client.nthreads()).items():
+            self._chunks[i] = self._submit(worker, _same, self._chunks[i])
+        homes = self._find()
+        hosts = {worker: self._host(worker) for worker in homes}
+        wait(list(hosts.values()))
+        places = client.who_has(list(hosts.values()))
+        for worker, host in hosts.items():
+            if worker not in places.get(host.key, ()):
                 client.cancel(self._hosts.pop(worker))
                 return False
-            self._actors[worker] = self._hosts[worker].result()
-        self._homes = homes
-        return True
+        with contextlib.suppress(RuntimeError):  # That is how an actor says it is lost.
+            self._actors = client.gather(hosts)
+            self._homes = homes
+        return bool(self._homes)
+
+    def _host(self, worker: str) -> Future:
+        if worker not in self._hosts:
+            self._hosts[worker] = self._submit(worker, Host, actor=True)
+        return self._hosts[worker]
 
     def _submit(self, worker: str, function: Any, *arguments: Any, actor: bool = False) -> Future:
         """The task must be free to run elsewhere, or it would wait for a dead worker for ever."""
@@ -129,12 +132,18 @@ class Link:
 
     def _find(self) -> list[str]:
         """Wait for the chunks. Return each one's worker, or nothing if one has just been lost."""
-        wait(self._chunks)
+        try:
+            wait(self._chunks)
+        except CancelledError as error:
+            raise RuntimeError(
+                "Some of X is gone, and Dask cannot compute it again. That happens to scattered "
+                "data when its worker dies: read X on the workers, or replicate it."
+            ) from error
         for index, chunk in enumerate(self._chunks):
             if chunk.status == "error":
-                error = chunk.exception()
-                error.add_note(f"This is about chunk {index} of X.")
-                raise error
+                failure = chunk.exception()
+                failure.add_note(f"This is about chunk {index} of X.")
+                raise failure
         places = self._client.who_has(self._chunks)
         homes = [min(places.get(chunk.key, ()), default="") for chunk in self._chunks]
         return homes if all(homes) else []
@@ -161,15 +170,18 @@ def _reply(call: Any, host: Future) -> bytes | None:
     return None
 
 
-def _even_out(homes: list[str], threads: dict[str, int]) -> dict[int, str]:
-    """The fewest moves after which no other would shorten the slowest worker's round."""
-    held = {worker: [i for i, it in enumerate(homes) if it == worker] for worker in sorted(threads)}
-    moves = {}
-    while held:
-        fullest = max(held, key=lambda it: len(held[it]) / threads[it])
-        emptiest = min(held, key=lambda it: (len(held[it]) + 1) / threads[it])
-        if (len(held[emptiest]) + 1) / threads[emptiest] >= len(held[fullest]) / threads[fullest]:
-            break
-        held[emptiest].append(index := held[fullest].pop())
-        moves[index] = emptiest
-    return moves
+def _even_out(homes: list[str], sizes: list[int], threads: dict[str, int]) -> dict[int, str]:
+    """A new worker for each chunk whose own would have well over its share."""
+    per_thread = sum(sizes) / max(1, sum(threads.values()))
+    shares = {worker: per_thread * threads[worker] for worker in sorted(threads)}
+    room, left_over, moves = dict(shares), [], {}
+    for i in sorted(range(len(homes)), key=lambda i: -sizes[i]):
+        # A worker keeps its largest chunk in any case: a share may be less than one.
+        if homes[i] in room and room[homes[i]] >= min(sizes[i] / 2, shares[homes[i]]):
+            room[homes[i]] -= sizes[i]
+        else:
+            left_over.append(i)
+    for i in left_over if room else ():
+        moves[i] = max(room, key=room.__getitem__)
+        room[moves[i]] -= sizes[i]
+    return {i: worker for i, worker in moves.items() if worker != homes[i]}

@@ -19,7 +19,7 @@ _MOST_CELLS = 1 << 27  # a gigabyte
 
 
 @documented
-class GradientDescentSVC(LinearClassifierMixin, BaseEstimator):
+class GradientDescentSVC(dask_input.ScoresDask, LinearClassifierMixin, BaseEstimator):
     """Two classes by the textbook method, with every step kept. It is for learning, not for speed.
 
     It descends Σ max(0, 1 - y·f(x)) + l2/2 · ‖w‖², on all the rows at each step. Without the
@@ -59,6 +59,8 @@ class GradientDescentSVC(LinearClassifierMixin, BaseEstimator):
     l2: float
     init: Any
     keep_every: int
+    decision_function = dask_input.lazy(LinearClassifierMixin.decision_function)
+    predict = dask_input.lazy(LinearClassifierMixin.predict)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

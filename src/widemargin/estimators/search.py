@@ -103,7 +103,7 @@ class SearchEstimator(BaseEstimator, metaclass=ABCMeta):
         """
         started = time.perf_counter()
         self._validate_params()
-        dask_input.refuse(X, "A search on rows that are spread out", "Search on a sample in memory")
+        dask_input.refuse(X, type(self).__name__, "Use GridSearchCV, search on a sample")
         template = self._model()
         template._validate_params()
         devices.check(self.device, self.kernel)
