@@ -2,6 +2,7 @@
 
 import re
 
+import dask.array  # noqa: F401 - on import it looks for CuPy, and must not find the mock
 import numpy as np
 import pytest
 from sklearn.datasets import dump_svmlight_file
