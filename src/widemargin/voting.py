@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from widemargin.arrays import Floats, Indices
+from widemargin.runtime.blas import single_threaded
 from widemargin.runtime.jit import compiled
 
 
@@ -36,7 +37,8 @@ def class_probabilities(decisions: Floats, sigmoids: Floats, n_classes: int) -> 
     diagonal = np.einsum("nji,nji->ni", system, system)
     system *= -system.transpose(0, 2, 1)
     np.einsum("nii->ni", system)[:] = diagonal
-    shares = np.linalg.solve(system + 1, np.ones(n_classes))
+    with single_threaded():  # From 100 classes, BLAS's threads would meet once for every row.
+        shares = np.linalg.solve(system + 1, np.ones(n_classes))
     shares = np.maximum(shares, 1e-15)  # Anything smaller is rounding.
     return shares / shares.sum(axis=1, keepdims=True)
 
