@@ -75,17 +75,20 @@ def read_numbers(column: pd.Series, missing: Missing = USUAL) -> Numbers:
 
 
 def numbers_by_column(frame: pd.DataFrame, missing: Missing) -> Iterator[Numbers]:
-    is_typed, codes = np.array([it.kind in "iufb" for it in frame.dtypes], bool), _codes(missing)
-    typed = iter(frame.loc[:, is_typed].to_numpy(np.float64, na_value=np.nan).T)
+    return map(Numbers, *_number_block(frame, missing))
+
+
+def _number_block(frame: pd.DataFrame, missing: Missing) -> Numbers:
+    """With a row for each column."""
+    is_typed = np.array([dtype.kind in "iufb" for dtype in frame.dtypes], bool)
+    values, is_word = np.empty(frame.shape[::-1]), np.zeros(frame.shape[::-1], bool)
+    values[is_typed] = frame.loc[:, is_typed].to_numpy(np.float64, na_value=np.nan).T
     written = texts_by_column(frame.loc[:, ~is_typed])
-    for has_type in is_typed:
-        if has_type:
-            values, is_word = next(typed).copy(), np.zeros(len(frame), bool)
-        else:
-            values, is_word = _written_numbers(next(written), missing)
-        is_word |= np.isinf(values)
-        values[is_word | np.isin(values, codes) if codes else is_word] = np.nan
-        yield Numbers(values, is_word)
+    for place, texts in zip(np.flatnonzero(~is_typed), written, strict=True):
+        values[place], is_word[place] = _written_numbers(texts, missing)
+    is_word |= np.isinf(values)
+    values[is_word | np.isin(values, _codes(missing))] = np.nan
+    return Numbers(values, is_word)
 
 
 def _written_numbers(texts: Texts, missing: Missing) -> Numbers:
@@ -105,13 +108,11 @@ def _codes(missing: Missing) -> list[float]:
 
 
 def require_number_block(frame: pd.DataFrame, missing: Missing) -> Floats:
-    block = np.empty(frame.shape, order="F")
-    for place, numbers in enumerate(numbers_by_column(frame, missing)):
-        if numbers.is_word.any():
-            column, position = frame.iloc[:, place], int(numbers.is_word.argmax())
-            raise cell_error(column, position, "is not a finite number")
-        block[:, place] = numbers.values
-    return block
+    values, is_word = _number_block(frame, missing)
+    if is_word.any():
+        place, position = np.argwhere(is_word)[0].tolist()
+        raise cell_error(frame.iloc[:, place], position, "is not a finite number")
+    return values.T
 
 
 def require_numbers(column: pd.Series, missing: Missing = USUAL) -> Floats:
