@@ -258,6 +258,12 @@ def test_linear_models_reach_the_local_optimum(model):
     assert_allclose(model.intercept_, local.intercept_, atol=1e-7)
 
 
+def test_a_linear_model_of_too_many_features_for_a_hessian():
+    X = sp.csr_array(np.random.default_rng(0).random((400, 4000)) < 0.005, dtype=float)
+    model, y = LinearSVC(tol=1e-6), np.arange(400) % 2
+    assert_allclose(clone(model).fit(chunked(X), y).coef_, model.fit(X, y).coef_, atol=1e-4)
+
+
 def test_a_linear_model_whose_hessian_loses_its_digits():
     X, y = overlapping(1000)
     X = np.c_[X, 1e8 * X[:, :1], 1e8 * X[:, :1] + X[:, 1:2]]
