@@ -11,6 +11,7 @@ from widemargin.runtime.jit import compiled, subroutine
 from widemargin.solvers.qp import QP, Iterate
 
 _LOTS = 1024
+_RUN = 256  # variables
 
 
 class Choice(NamedTuple):
@@ -20,12 +21,12 @@ class Choice(NamedTuple):
     starts: Indices
     heap_keys: Floats
     heap_items: Indices
+    shortlist: Indices
 
     @classmethod
     def of_size(cls, size: int) -> Self:
-        return cls(
-            np.empty(size, np.intp), np.zeros(3, np.intp), np.empty(size), np.empty(size, np.intp)
-        )
+        members, items = np.empty((2, size), np.intp)
+        return cls(members, np.zeros(3, np.intp), np.empty(size), items, np.empty(_RUN, np.intp))
 
 
 @compiled
@@ -87,7 +88,7 @@ def select(
     """
     count = kept = 0
     lucky = _LOTS * most_free // max(n_free, 1)
-    members, starts, keys, heaps = choice
+    members, starts, keys, heaps, shortlist = choice
     for group in range(len(qp.group_starts) - 1):
         top, bottom = extremes[group, 0], extremes[group, 1]
         middle, noise = (top + bottom) / 2, jitter * max(top - bottom, 0.0) / _LOTS
@@ -95,22 +96,29 @@ def select(
         for place in range(2 * per_side):
             heaps[place] = -1
             keys[place] = (bottom if place < per_side else -top) - reach
-        for v in range(qp.group_starts[group], qp.group_starts[group + 1]):
-            residual, can_rise, can_fall = state_of(qp, point, v)
-            is_free = can_rise & can_fall
-            rises = can_rise & ((not can_fall) | (residual > middle))
-            heap, key = per_side * (not rises), residual * (2 * rises - 1)
-            if not (is_free | ((can_rise | can_fall) & (key > simd.element(keys, heap)))):
-                continue  # as most do, so this branch alone is easy to predict
-            mixed = (v + seed * 7919) * 0x9E3779B1
-            lot = ((mixed ^ (mixed >> 15)) * 0x85EBCA6B >> 22) & (_LOTS - 1)
-            key -= noise * (lot * 389 & (_LOTS - 1))
-            if is_free & (lot < lucky) & (kept < most_free):
-                simd.set_element(members, count, v)
-                count += 1
-                kept += 1
-            elif key > simd.element(keys, heap):
-                _replace_least(keys, heaps, heap, per_side, key, v)
+        end = qp.group_starts[group + 1]
+        for first in range(qp.group_starts[group], end, _RUN):
+            # Few variables matter. Listing them takes no branch that could be mispredicted.
+            listed, to_rise, to_fall = 0, keys[0], -keys[per_side]
+            for v in range(first, min(first + _RUN, end)):
+                residual, can_rise, can_fall = state_of(qp, point, v)
+                simd.set_element(shortlist, listed, v)
+                wants_to_rise, wants_to_fall = residual > to_rise, residual < to_fall
+                listed += (can_rise & (can_fall | wants_to_rise)) | (can_fall & wants_to_fall)
+            for v in shortlist[:listed]:
+                residual, can_rise, can_fall = state_of(qp, point, v)
+                mixed = (v + seed * 7919) * 0x9E3779B1
+                lot = ((mixed ^ (mixed >> 15)) * 0x85EBCA6B >> 22) & (_LOTS - 1)
+                if can_rise & can_fall & (lot < lucky) & (kept < most_free):
+                    simd.set_element(members, count, v)
+                    count += 1
+                    kept += 1
+                    continue
+                rises = can_rise & ((not can_fall) | (residual > middle))
+                key = (residual if rises else -residual) - noise * (lot * 389 & (_LOTS - 1))
+                heap = 0 if rises else per_side
+                if key > simd.element(keys, heap):
+                    _replace_least(keys, heaps, heap, per_side, key, v)
         for place in range(2 * per_side):
             if heaps[place] >= 0:
                 members[count] = heaps[place]
