@@ -143,7 +143,7 @@ def test_a_batch_of_problems_on_other_rows_has_clarabels_optima(per_row, n_group
         problems.append(batch.Problem(qp, sums, Effort(Team(), cache, 1e-6, 10**9), start))
         expected.append(clarabel_optimum(K[np.ix_(qp.rows, qp.rows)], qp, start)[0])
     grams = FormulaKernel("rbf", 0.5).grams(X)
-    assert all(batch.level_of(grams, problem) is not None for problem in problems)
+    assert None not in batch.levels_of(grams, problems)
 
     solutions = batch.solve(grams, problems)
     assert {it.certificate.status for it in solutions} == {"optimal"}

@@ -1,9 +1,10 @@
 """The threads of one fit or prediction."""
 
+import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from typing import Self, TypeVar
 
@@ -39,6 +40,7 @@ class Team:
         self._n_jobs = n_jobs
         self._pool: ThreadPoolExecutor | None = None
         self._lock = threading.Lock()
+        self._turn, self._whose_turn = threading.Lock(), 0
         self._busy = 1
         self._cancelled = False
 
@@ -102,6 +104,37 @@ class Team:
                 self._count_busy(+1)
         if failures:
             raise min(failures, key=lambda failure: isinstance(failure, CancelledError))
+
+    @contextlib.contextmanager
+    def taking_turns(self, wanted: bool = True) -> Iterator[None]:
+        """For tasks that are Python between short compiled calls, which go `out_of_turn`.
+
+        Otherwise threads pass the GIL to and fro at every call to NumPy, and wait more than work.
+        """
+        if wanted:
+            self._take_turn()
+        try:
+            yield
+        finally:
+            self._end_turn()
+
+    @contextlib.contextmanager
+    def out_of_turn(self) -> Iterator[None]:
+        had_turn = self._end_turn()
+        yield
+        if had_turn:
+            self._take_turn()
+
+    def _take_turn(self) -> None:
+        while not self._turn.acquire(timeout=0.1):
+            self.check()
+        self._whose_turn = threading.get_ident()
+
+    def _end_turn(self) -> bool:
+        if had_turn := self._whose_turn == threading.get_ident():
+            self._whose_turn = 0
+            self._turn.release()
+        return had_turn
 
     def _recruit(self, work: Callable[[], None], wanted: int) -> list[Future[None]]:
         if wanted <= 0:

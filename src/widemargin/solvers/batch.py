@@ -5,6 +5,7 @@ Pairs of classes, folds and searches make thousands of these, each with less ari
 hands over any problem that it cannot prove solved.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -33,27 +34,31 @@ class Problem(NamedTuple):
     growth: float = 1.0  # the factor by which that one's coefficients are likely to change
 
 
-def takes(gram: Gram, n_variables: int, cache: Cache) -> bool:
-    """Whether problems of this size gain by being solved together."""
-    is_small = n_variables**2 * gram.cost < _MOST_WORK
-    return isinstance(gram, DenseGram) and is_small and cache.can_store(gram, n_variables)
+def most_variables(gram: Gram, cache: Cache) -> int:
+    """The size up to which problems gain by being solved together."""
+    if not (isinstance(gram, DenseGram) and gram.resolves_all):
+        return 0
+    return min(math.isqrt(int(_MOST_WORK / gram.cost)), cache.most_stored(gram))
 
 
-def level_of(grams: list[Gram], problem: Problem) -> int | None:
-    """The precision in which a batch would take a problem, if one would."""
-    qp, _, effort, start, _ = problem
-    level = (
+def levels_of(grams: list[Gram], problems: Sequence[Problem]) -> list[int | None]:
+    """The precision in which a batch would take each problem, if one would."""
+    levels = [
         start.level if isinstance(start, Checkpoint) else precision.first_level(grams, qp, effort)
-    )
-    gram = grams[level]
-    return level if takes(gram, len(qp.target), effort.cache) and gram.resolves_all else None
+        for qp, _, effort, start, _ in problems
+    ]
+    most = {level: most_variables(grams[level], problems[0].effort.cache) for level in set(levels)}
+    sizes = (len(problem.qp.target) for problem in problems)
+    return [
+        level if size <= most[level] else None for level, size in zip(levels, sizes, strict=True)
+    ]
 
 
 def solve(grams: list[Gram], problems: Sequence[Problem]) -> list[Solution]:
     """Solve problems of one kind, together as far as they are small."""
     by_level: dict[int | None, list[int]] = {}
-    for index, problem in enumerate(problems):
-        by_level.setdefault(level_of(grams, problem), []).append(index)
+    for index, level in enumerate(levels_of(grams, problems)):
+        by_level.setdefault(level, []).append(index)
     solutions = {index: solve_alone(grams, problems[index]) for index in by_level.get(None, ())}
     for level, indices in by_level.items():
         if level is not None:
@@ -64,11 +69,12 @@ def solve(grams: list[Gram], problems: Sequence[Problem]) -> list[Solution]:
 
 def solve_alone(grams: list[Gram], problem: Problem) -> Solution:
     qp, sums, effort, start, growth = problem
-    if not isinstance(start, Checkpoint):
-        return precision.solve(grams, qp, start, effort)
-    residual = qp.target - start.point.f[qp.row_of]
-    beta = feasible(qp, sums, growth * start.point.beta, residual)
-    return precision.solve(grams, qp, beta, effort, start)
+    with effort.team.out_of_turn():
+        if not isinstance(start, Checkpoint):
+            return precision.solve(grams, qp, start, effort)
+        residual = qp.target - start.point.f[qp.row_of]
+        beta = feasible(qp, sums, growth * start.point.beta, residual)
+        return precision.solve(grams, qp, beta, effort, start)
 
 
 class Batch:
@@ -88,7 +94,8 @@ class Batch:
         waiting, room = np.array(indices, np.intp), self._room(gram, effort)
         while len(waiting):
             effort.team.check()
-            done = stack.solve_some(self._stack, waiting, room, ErrorModel(*errors), effort.tol)
+            with effort.team.out_of_turn():
+                done = stack.solve_some(self._stack, waiting, room, ErrorModel(*errors), effort.tol)
             waiting = waiting[done:]
         ends, counts, states = (
             it.tolist() for it in (self._stack.ends, self._stack.counts, self._stack.states)
@@ -132,7 +139,8 @@ class Batch:
         size, state = record.pop(), Assessment(*record)
         if not counts[stack.IS_PROVEN]:
             self.is_intact, start = False, self._stack.start[first:stop]
-            return precision.resume(self._grams, qp, start, effort, reached, size)
+            with effort.team.out_of_turn():
+                return precision.resume(self._grams, qp, start, effort, reached, size)
         dtype = self._grams[self._level].dtype.__name__
         proof = effort.certificate(state, Outcome.CONVERGED, proven=True, precision=dtype)
         return Solution(*reached.point, self._stack.offsets[index], state.ceiling, proof, reached)

@@ -75,7 +75,7 @@ def descend(
         if here := gram.gathered(qp, whole=whole):
             return descend(*here, point, tol, effort, whole=whole)
         rows = gram.rows(qp, point, effort)
-    elif effort.cache.can_store(gram, len(qp.target)):
+    elif len(qp.target) <= effort.cache.most_stored(gram):
         return solve_stored(gram, qp, point, tol, effort, whole=whole)
     else:
         rows = _LocalRows(gram, qp, point, effort)

@@ -77,9 +77,9 @@ class Cache:
         fitting = self.total * 0.7 / (8 * min(self._widest, 2048)) - 2 * simd.WIDEST
         return int(min(worthwhile, fitting / 1.5))
 
-    def can_store(self, gram: Gram, n_variables: int) -> bool:
-        """Whether a problem is solved from stored rows, and not a subset at a time."""
-        return n_variables <= 1.5 * self.stored_limit(gram)
+    def most_stored(self, gram: Gram) -> int:
+        """The most variables that are solved from stored rows, and not a subset at a time."""
+        return int(1.5 * self.stored_limit(gram))
 
     def block_bytes(self, n_variables: int) -> int:
         width = self.working_set(n_variables)
@@ -87,7 +87,7 @@ class Cache:
 
     def divide(self, grams: list[Gram], n_variables: int, wanted: int) -> int:
         """Share out the memory between up to `wanted` problems of this size; return how many."""
-        n = min(n_variables, int(1.5 * max(map(self.stored_limit, grams))))
+        n = min(n_variables, max(map(self.most_stored, grams)))
         rows = min(n, max(self.working_set(n), n // 8))
         need = self.block_bytes(n) + 8 * rows * row_length(n)
         count = max(1, min(wanted, self.total // need))

@@ -94,11 +94,12 @@ def _paths(
     effort = Effort(trainer.team, trainer.cache, trainer.tol, trainer.max_steps, trainer.deadline)
     weightings = [split.weights[task.rows] for split in splits]
     results = []
-    for row in folds.solve_paths(trainer, reductions, task, weightings, effort):
-        if any(solved.certificate.status == "time limit" for solved, _ in row):
-            break
-        results.append([read(split, *each) for split, each in zip(splits, row, strict=True)])
-        done(1 / len(reductions))
+    with trainer.team.taking_turns(trainer.is_batched(len(task.rows))):
+        for row in folds.solve_paths(trainer, reductions, task, weightings, effort):
+            if any(solved.certificate.status == "time limit" for solved, _ in row):
+                break
+            results.append([read(split, *each) for split, each in zip(splits, row, strict=True)])
+            done(1 / len(reductions))
     return results
 
 
@@ -115,7 +116,7 @@ def _many_classes(
     found: list[list[list[tuple[Function, float]]]] = [[] for _ in pairs.classes]
 
     def learn(index: int) -> None:
-        latest: dict[int, tuple[Solved, Function]] = {}  # Many values of C change nothing.
+        latest: dict[int, tuple[Solved, Function]] = {}
 
         def read(split: Split, solved: Solved, seconds: float) -> tuple[Function, float]:
             if id(split) not in latest or latest[id(split)][0] is not solved:
@@ -170,13 +171,16 @@ def _vote(
 ) -> tuple[Floats, Indices]:
     """The scores and winners of several models, which share each kernel value."""
     n_pairs = n_classes * (n_classes - 1) // 2
-    sum_for = _summer(trainer, functions, test)
+    distinct = {id(it): it for it in functions}  # Many values of C change nothing.
+    place_of = {key: place for place, key in enumerate(distinct)}
+    places = [place_of[id(it)] for it in functions]
+    sum_for = _summer(trainer, list(distinct.values()), test)
     intercepts = np.array([it.intercept for it in functions])[:, None]
     scores = np.empty((len(functions) // n_pairs, len(test), n_classes))
     winners = np.empty(scores.shape[:2], np.intp)
     ends = [*range(0, len(test), max(64, _BATCH_CELLS // len(functions))), len(test)]
     for part in itertools.starmap(slice, itertools.pairwise(ends)):
-        values = sum_for(test[part]) + intercepts
+        values = sum_for(test[part])[places] + intercepts
         for step, each in enumerate(np.split(values, len(scores))):
             scores[step, part] = voting.class_scores(each, n_classes)
             winners[step, part] = voting.winners(each, n_classes)

@@ -112,7 +112,7 @@ class Trainer:
         problems = [
             batch.Problem(it.qp, [0.0], effort.afresh(), it.solution.checkpoint) for it in solved
         ]
-        level, *others = {batch.level_of(self.grams, problem) for problem in problems}
+        level, *others = set(batch.levels_of(self.grams, problems))
         return None if others or level is None else batch.Batch(self.grams, level, problems)
 
     def _solve_large(
@@ -220,7 +220,9 @@ class Trainer:
             (group, share), now = item, time.perf_counter()
             deadline = now + (self.deadline - now) * min(1, at_once * share)
             jobs = [job_for(index, deadline) for index in group]
-            for (index, _, effort), function in zip(jobs, learn(jobs), strict=True):
+            with self.team.taking_turns(len(jobs) > 1):
+                learnt = learn(jobs)
+            for (index, _, effort), function in zip(jobs, learnt, strict=True):
                 functions[index] = function
                 if effort.report and function.certificate.status != "time limit":
                     effort.report(0.0)
@@ -248,4 +250,8 @@ class Trainer:
         return groups
 
     def is_batched(self, n_rows: int) -> bool:
-        return not self._features and batch.takes(self.grams[0], n_rows, self.cache)
+        return n_rows <= self._most_batched
+
+    @functools.cached_property
+    def _most_batched(self) -> int:
+        return 0 if self._features else batch.most_variables(self.grams[0], self.cache)
