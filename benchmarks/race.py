@@ -14,7 +14,7 @@ import psutil
 import scipy.sparse as sp
 
 from benchmarks import objectives, optimality
-from benchmarks.cases import CASES
+from benchmarks.cases import CASES, Case
 
 MODULES = {
     "widemargin": "widemargin",
@@ -24,9 +24,9 @@ MODULES = {
 }
 
 
-def takes_part(name: str, case_name: str) -> bool:
+def takes_part(name: str, case: Case) -> bool:
     """scikit-learn-intelex has only four of the estimators."""
-    return "sklearnex" not in name or CASES[case_name].estimator in ("SVC", "NuSVC", "SVR", "NuSVR")
+    return "sklearnex" not in name or case.estimator in ("SVC", "NuSVC", "SVR", "NuSVR")
 
 
 class Result(NamedTuple):
@@ -37,10 +37,10 @@ class Result(NamedTuple):
     objective: float | None  # of a linear one
 
 
-def best_time(call: Callable[[], Any], first: float | None = None) -> float:
-    """The best of as many runs as fit in three seconds, and of three at least if they are short."""
+def best_time(call: Callable[[], Any], first: float | None = None, budget: float = 3) -> float:
+    """The best of as many runs as fit in `budget` seconds, and of three at least if they are short."""
     times = [] if first is None else [first]
-    while sum(times) < 3 or (len(times) < 3 and sum(times) < 10):
+    while sum(times) < budget or (len(times) < 3 and sum(times) < budget * 10 / 3):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)

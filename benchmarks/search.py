@@ -3,6 +3,7 @@
 import argparse
 import functools
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +23,12 @@ def svmguide1(folder: Path) -> Data:
     return minmax_scale(X.toarray(), (-1, 1)), y
 
 
-def pendigits(folder: Path) -> Data:
-    X, y = sampled("pendigits", 3000)(folder)
-    return scale(X), y
+def standardised(name: str, n_rows: int) -> Callable[[Path], Data]:
+    def load(folder: Path) -> Data:
+        X, y = sampled(name, n_rows)(folder)
+        return scale(X), y
+
+    return load
 
 
 def powers(first: int, last: int) -> list[float]:
@@ -33,7 +37,13 @@ def powers(first: int, last: int) -> list[float]:
 
 CASES = {
     "svmguide1": (svmguide1, "SVC", {"C": powers(-5, 15), "gamma": powers(-15, 3)}),
-    "pendigits": (pendigits, "SVC", {"C": powers(-3, 11), "gamma": powers(-11, -1)}),
+    "pendigits": (
+        standardised("pendigits", 3000),
+        "SVC",
+        {"C": powers(-3, 11), "gamma": powers(-11, -1)},
+    ),
+    "usps": (sampled("usps", 3000), "SVC", {"C": powers(-1, 7), "gamma": powers(-11, -5)}),
+    "letter": (standardised("letter", 4000), "SVC", {"C": powers(-1, 7), "gamma": powers(-7, -1)}),
     "abalone": (
         standardised_regression("abalone"),
         "SVR",

@@ -240,13 +240,14 @@ class Trainer:
     def _groups(self, indices: list[int], sizes: Sequence[int]) -> list[list[int]]:
         """Runs of small problems, each of a few milliseconds' work."""
         groups: list[list[int]] = []
-        room = 0
+        room, most_rows = 0.0, _GROUP_ROWS / max(1.0, self.grams[0].cost)
         for index in indices:
-            if room < sizes[index] or not self.is_batched(sizes[index]):
+            size = sizes[index] if self.is_batched(sizes[index]) else math.inf
+            if room < size:
                 groups.append([])
-                room = _GROUP_ROWS
+                room = most_rows
             groups[-1].append(index)
-            room -= sizes[index] if self.is_batched(sizes[index]) else _GROUP_ROWS
+            room -= size
         return groups
 
     def is_batched(self, n_rows: int) -> bool:
