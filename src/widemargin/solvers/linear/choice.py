@@ -10,7 +10,7 @@ from widemargin.solvers.linear import newton
 from widemargin.solvers.linear.problem import Point, Problem, Verdict
 
 _SHARE = 0.3  # of the time that Newton's method would need
-_FEWEST_PASSES = 10  # that are of any use
+_FEWEST_PASSES = 6  # that are of any use
 _PASSES_PER_ROUND = 25
 _PATIENCE = 4  # rounds in which coordinate descent must halve the shortfall
 
@@ -58,10 +58,11 @@ def _descend(problem: Problem, verdict: Verdict, passes: float, effort: Effort) 
         if effort.report:
             effort.report(verdict.shortfall)
         best, idle = (verdict.shortfall, 0) if verdict.shortfall < best / 2 else (best, idle + 1)
-        # Huge columns keep the dual from ever nearing the primal. Otherwise it is only slow.
+        # Huge columns keep the dual from ever nearing the primal. Otherwise it is only slow,
+        # and so is Newton's method if the loss has kinks.
         least_primal = min(least_primal, verdict.primal)
         is_near = least_primal - verdict.state.dual < 0.95 * abs(least_primal)
-        if idle >= _PATIENCE * (25 if is_near else 1):
+        if idle >= _PATIENCE * (25 if is_near and not problem.is_smooth else 1):
             break
     return verdict
 
