@@ -19,7 +19,7 @@ from widemargin.solvers.newton import drop_variable
 
 _SWEEPS = 5  # in a round
 _ROUNDS = 30
-_RIDGE = 1e-11
+_RIDGE = 1e-9  # With less, rounding would choose between optima that are equally good.
 
 
 class Model(NamedTuple):
@@ -126,7 +126,7 @@ def _follow(
             gain, damping = gain + pull[j] * direction[j], damping + ridge[j] * direction[j] ** 2
         if not gain > 0:
             return True
-        length, blocker = gain / max(gain - damping, 1e-3 * gain), -1  # as if there were no ridge
+        length, blocker = gain / max(gain - damping, 1e-5 * gain), -1  # as if there were no ridge
         for j in range(len(pull)):
             if direction[j] * weights[j] < 0 and -weights[j] / direction[j] < length:
                 length, blocker = -weights[j] / direction[j], j
