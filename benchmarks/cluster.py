@@ -103,22 +103,23 @@ def main() -> int:
     parser.add_argument("--no-check", action="store_true", help="skip the float64 check")
     options = parser.parse_args()
     X, y = clusters(options.rows, FEATURES)(Path())
-    cases = {
-        "SVC": (SVC(n_jobs=WORKERS), SVC(n_jobs=WORKERS)),
-        "SVC, client on one thread": (SVC(n_jobs=1), SVC(n_jobs=WORKERS)),
-        "LinearSVC": (LinearSVC(), LinearSVC(n_jobs=WORKERS)),
+    spread = {
+        "SVC": SVC(n_jobs=WORKERS),
+        "SVC, client on one thread": SVC(n_jobs=1),
+        "LinearSVC": LinearSVC(n_jobs=WORKERS),
     }
+    local = {kind: kind(n_jobs=WORKERS) for kind in (SVC, LinearSVC)}
     where = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.ERROR}
-    table, runs = [], {}
     with LocalCluster(n_workers=WORKERS, threads_per_worker=1, **where) as it, Client(it) as client:
         rows, few = on_workers(client, X), slice(None, None, options.rows // 20_000 or 1)
-        for name, (spread, local) in cases.items():
-            spread.fit(rows[few], y[few]), local.fit(X[few], y[few])  # to load compiled code
-            pairs = [(timed(spread, rows, y), timed(local, X, y)) for _ in range(options.repeats)]
-            runs[name], alone = map(min, zip(*pairs, strict=True))
-            table.append(describe(name, runs[name], alone))
+        fits = [(it, rows) for it in spread.values()] + [(it, X) for it in local.values()]
+        for model, data in fits:
+            model.fit(data[few], y[few])  # to load compiled code
+        runs = [[timed(model, data, y) for model, data in fits] for _ in range(options.repeats)]
+    best = dict(zip([*spread, *local], map(min, zip(*runs, strict=True)), strict=True))
+    table = [describe(name, best[name], best[type(model)]) for name, model in spread.items()]
 
-    model, run = cases["SVC"][0], runs["SVC"]
+    model, run = spread["SVC"], best["SVC"]
     print(f"{len(y):,} rows of {FEATURES} features, {len(model.support_):,} support vectors\n")
     header = ["Case", "Local s", "Cluster s", "Ratio", "Rounds of exchanges"]
     print_table([*header, "MB out", "MB back", "Overhead ms"], table)

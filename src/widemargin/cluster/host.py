@@ -28,8 +28,8 @@ class Chunk:
     def __sizeof__(self) -> int:
         return self.nbytes
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Chunk, (self.X,)
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_layout": None}
 
     def laid_out(self, lay_out: Callable[[Matrix], Any]) -> Any:
         """The form in which this fit reads the rows. It is kept until they leave memory."""
