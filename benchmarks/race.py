@@ -38,7 +38,7 @@ class Result(NamedTuple):
 
 
 def best_time(call: Callable[[], Any], first: float | None = None, budget: float = 3) -> float:
-    """The best of as many runs as fit in `budget` seconds, and of three at least if they are short."""
+    """The best of as many runs as fit in `budget` seconds, and of three if they are short."""
     times = [] if first is None else [first]
     while sum(times) < budget or (len(times) < 3 and sum(times) < budget * 10 / 3):
         start = time.perf_counter()
