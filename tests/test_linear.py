@@ -440,3 +440,11 @@ def test_predictions_and_their_errors_are_scikit_learns(kind, classes, form):
         X[7, 1] = bad
         with pytest.raises(ValueError, match=message):
             ours.predict(form(X))
+
+
+def test_a_nu_svc_whose_optimum_is_zero_says_that_it_has_no_margin():
+    rng = np.random.default_rng(1254)
+    n, d = rng.choice([8, 30, 200, 1000]), rng.choice([1, 2, 5])
+    X = rng.normal(size=(n, d)) * 10.0 ** rng.integers(-1, 3, d)
+    with pytest.warns(ConvergenceWarning, match="no margin"):
+        NuSVC(kernel="linear", nu=rng.uniform(0.05, 0.7)).fit(X, np.arange(n) % 2)

@@ -111,6 +111,12 @@ def best_offsets(qp: QP, point: Iterate) -> Floats:
     return np.array(offsets)
 
 
+def without_dust(qp: QP, beta: Floats) -> Floats:
+    """With each variable on its bound if only rounding keeps it off: it would pin the offset."""
+    bounds = np.where(qp.upper - beta < beta - qp.lower, qp.upper, qp.lower)
+    return np.where(np.abs(bounds - beta) < DUST * np.abs(beta).max(), bounds, beta)
+
+
 class Assessment(NamedTuple):
     """What can be read off a point, given each row's allowance for rounding."""
 

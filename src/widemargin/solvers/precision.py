@@ -15,12 +15,12 @@ from widemargin.arrays import Floats
 from widemargin.kernels.gram import Gram, most_exact
 from widemargin.solvers import selection, stored
 from widemargin.solvers.certificate import (
-    DUST,
     Assessment,
     assess,
     best_offsets,
     magnitude,
     violation_unit,
+    without_dust,
 )
 from widemargin.solvers.decomposition import catch_up, descend, solve_part
 from widemargin.solvers.effort import Effort, Outcome
@@ -217,15 +217,13 @@ class _Run:
         return f
 
     def _sweep_up_dust(self, gram: Gram) -> None:
-        """Put on its bound any variable that only rounding keeps off: it would pin the offset."""
         qp, beta = self.qp, self.point.beta
-        bounds = np.where(qp.upper - beta < beta - qp.lower, qp.upper, qp.lower)
-        gaps = np.abs(bounds - beta)
-        dust = ((gaps > 0) & (gaps < DUST * np.abs(beta).max())).nonzero()[0]
-        if len(dust):
-            errors = gram.rounding(qp.rows, qp.rows[qp.row_of[dust]], gaps[dust])[0]
+        swept = without_dust(qp, beta)
+        if len(dust := (swept != beta).nonzero()[0]):
+            gaps = np.abs(swept - beta)[dust]
+            errors = gram.rounding(qp.rows, qp.rows[qp.row_of[dust]], gaps)[0]
             if errors.max() < 1e-3 * self.goal * gram.roundoff:  # That is, f hardly changes.
-                beta[dust] = bounds[dust]
+                beta[:] = swept
                 self._assess()
 
     def solution(self, grams: list[Gram]) -> Solution:

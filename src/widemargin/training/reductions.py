@@ -106,7 +106,10 @@ class NuClassification(_TwoClasses):
         (first, second), certificate = solution.offsets.tolist(), solution.certificate
         margin = (second - first) / 2
         if not margin > (doubt := 10 * certificate.bound):
-            if certificate.status == "optimal":
+            if (
+                certificate.status in ("optimal", "stalled")
+                and certificate.bound <= certificate.tol
+            ):
                 certificate = replace(certificate, status="no margin")
             margin = max(abs(margin), doubt) or 1.0
         return Reading(1 / margin, (first + second) / 2 / margin, certificate)

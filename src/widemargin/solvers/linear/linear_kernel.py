@@ -9,10 +9,12 @@ from widemargin.arrays import Floats
 from widemargin.kernels.gram import Gram
 from widemargin.runtime import blas
 from widemargin.solvers import precision
+from widemargin.solvers.certificate import without_dust
 from widemargin.solvers.effort import Effort
 from widemargin.solvers.linear import choice, hessians
 from widemargin.solvers.linear.design import Features
 from widemargin.solvers.linear.margins import FreeMargins
+from widemargin.solvers.linear.problem import Point
 from widemargin.solvers.qp import QP
 from widemargin.solvers.solution import ScaleError, Solution
 
@@ -65,6 +67,10 @@ def _solve_linear(
     if hint is not None:
         hint = np.pad(hint, (0, len(problem.penalty) - len(hint)))
     outcome, verdict = choice.solve(problem, start, tighter, hint)
+    if verdict.state.has_dust:
+        z, beta = verdict.answer
+        swept = problem.judge(Point(z, without_dust(qp, beta)), tighter.tol)
+        verdict = swept if swept.shortfall <= tighter.tol else verdict
     (z, beta), state, width = verdict.answer, verdict.state, problem.design.features.width
     certificate = replace(tighter, tol=effort.tol).certificate(
         state, outcome, proven=verdict.shortfall <= effort.tol
