@@ -113,7 +113,10 @@ def main() -> int:
     results: Results = {case: {} for case in arguments.cases}
     for case, result in results.items():
         for name in (name for name in names if race.takes_part(name, CASES[case])):
-            options = {"checked": not arguments.no_check, "device": arguments.device}
+            options = {
+                "checked": name == OURS and not arguments.no_check,
+                "device": arguments.device,
+            }
             result[name] = race.run(name, case, arguments.data, **options)
             print(f"{case}, {name}: {result[name].fit:.3g} s", file=sys.stderr)
 

@@ -69,8 +69,7 @@ def test_a_variation_gives_the_clean_files_result(command, trained, name):
 
 def test_another_code_page_must_be_named(command):
     text(CLEAN.replace("yes", "остался").replace("ü", "u").replace("ã", "a"), "cp1251")("data.csv")
-    text("x,stays\n" + "1,остался\n" * 60, "cp1251")("plainly.csv")
-    assert "use --encoding" in command.fails("train plainly.csv -t stays")
+    assert "use --encoding" in command.fails(f"train data.csv {TRAIN}")
     summary = command.json(f"train data.csv {TRAIN} --encoding cp1251")
     assert summary["svm"]["classes"] == ["no", "остался"]
 

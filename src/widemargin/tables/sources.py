@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -20,6 +21,7 @@ _BLOCK = 1 << 16
 _LONGEST_CELL = 1 << 24
 # Detection cannot tell the Western code page from its neighbours, so they need --encoding.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")  # No Western word has four accents in a row.
 _END = "\0end"
 
 
@@ -31,10 +33,11 @@ def detect_encoding(path: PathLike) -> str:
     if b"\0" in sample:  # In UTF-16 a line ends in the middle of a character.
         sample = sample[: len(sample) // 4 * 4]
     fits = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=0.9)
-    if not fits:
-        raise TableError("this is not text in UTF-8, UTF-16 or Windows-1252: use --encoding")
     # They are ranked by how much they look like prose, but bytes are never valid UTF-8 by chance.
-    return min(fits, key=lambda it: it.encoding != "utf_8").encoding
+    best = min(fits, key=lambda it: it.encoding != "utf_8", default=None)
+    if best is None or (best.encoding == "cp1252" and _OTHER_SCRIPT.search(sample)):
+        raise TableError("this is not text in UTF-8, UTF-16 or Windows-1252: use --encoding")
+    return best.encoding
 
 
 def _lines(path: PathLike, encoding: str) -> Iterator[str]:
