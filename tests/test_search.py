@@ -182,9 +182,11 @@ def test_out_of_time_it_settles_for_what_it_has(monkeypatch):
         SVCCV(max_time=0).fit(X, y)
 
 
-def test_a_candidate_that_overflows_is_left_out():
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_candidate_that_overflows_is_left_out(classes):
+    X, y = overlapping(classes=classes)
     with pytest.warns(FitFailedWarning, match="5 of 10 fits"):
-        search = SVCCV(Cs=[1], gammas=[1e200, 0.1], kernel="poly").fit(*overlapping())
+        search = SVCCV(Cs=[1], gammas=[1e200, 0.1], kernel="poly").fit(X, y)
     assert search.best_params_ == {"C": 1, "gamma": 0.1}
 
 
