@@ -119,3 +119,10 @@ def test_many_uneven_classes_are_solved_together(kind, options):
     one, three = (kind(**options, n_jobs=n).fit(X, y) for n in (1, 3))
     assert_optimal(one, X, y)
     assert_same_model(one, three)
+
+
+def test_rows_that_threads_must_compute_again_do_not_change_the_model():
+    X, y = overlapping(2600, 100, classes=4, distance=0.5)
+    one, two = (SVC(C=10, tol=1e-4, cache_size=16, n_jobs=n).fit(X, y) for n in (1, 2))
+    assert two.certificate_.n_kernel_values > 2 * one.certificate_.n_kernel_values
+    assert_same_model(one, two)

@@ -20,7 +20,7 @@ from widemargin.solvers.qp import QP, Iterate
 # Why `advance` returned.
 CONVERGED, NEEDS_ROWS, PAUSED, CRAWLING = range(4)
 # The entries of `WorkingSet.counts`.
-STEPS, ROUNDS, ROWS, SINCE_NEWTON, SLOTS_USED, MISSING = range(6)
+STEPS, ROUNDS, ROWS, SINCE_NEWTON, SLOTS_USED, WORK, MISSING = range(7)
 
 NEWTON_LIMIT = 2048  # free variables in one Newton step
 _WORK_PER_CALL = 100_000_000  # lanes visited: some tens of milliseconds
@@ -227,6 +227,14 @@ def claim_slots(qp: QP, store: Store, ws: WorkingSet, members: Indices) -> int:
 
 
 @subroutine
+def compute_missing(qp: QP, store: Store, shortcut: Shortcut, count: int) -> None:
+    """Compute the rows that `claim_slots` listed."""
+    job, chunk, sink = shortcut
+    zero = count * 0  # A literal would make Numba compile the sweep a second time.
+    sweeps.dense_sweep(job, store.missing_rows[:count], zero, len(qp.rows), chunk, sink, zero)
+
+
+@subroutine
 def _patience(width: int, n_free: int) -> int:
     """The SMO steps that take about as long as a Newton step on the free variables would."""
     return 20 * width + min(n_free, width, NEWTON_LIMIT) ** 3 // (width + 256)
@@ -247,16 +255,19 @@ def advance(
     """Run rounds on at most `largest` variables until the caller is needed; say why.
 
     Up to `shortcut_limit` missing rows are computed here, so that the many small problems of a
-    multiclass fit do not queue for the GIL.
+    multiclass fit do not queue for the GIL. Which rows are missing depends on the thread count,
+    so they have no say in when this pauses.
     """
     counts, n_groups = ws.counts, len(qp.group_starts) - 1
-    work = zero = len(counts) * 0  # A literal would make Numba compile the sweep a second time.
+    row_work = 0
+    if counts[MISSING] == 0:  # Otherwise this carries on after `NEEDS_ROWS`.
+        counts[WORK] = 0
     while True:
         # Survey again even if a working set awaits: it is cheap, and saves keeping the result.
         violation, n_free = selection.survey(qp, point, ws.extremes)
         if violation <= tol:
             return CONVERGED
-        if not violation < np.inf or counts[STEPS] >= last_step or work > _WORK_PER_CALL:
+        if not violation < np.inf or counts[STEPS] >= last_step or counts[WORK] > _WORK_PER_CALL:
             return PAUSED
 
         # Few newcomers at first: a poor model's violators seldom prove to be support vectors.
@@ -279,12 +290,11 @@ def advance(
             )
             members = ws.choice.members[: ws.choice.starts[n_groups]]
             counts[MISSING] = missing = claim_slots(qp, store, ws, members)
-            if missing > shortcut_limit:
+            if missing > (shortcut_limit if row_work < _WORK_PER_CALL else 0):
                 return NEEDS_ROWS
             if shortcut is not None and missing:
-                (job, chunk, sink), sources = shortcut, store.missing_rows[:missing]
-                sweeps.dense_sweep(job, sources, zero, len(qp.rows), chunk, sink, zero)
-                work += missing * len(qp.rows) * (4 + job.X.shape[1] // 16)
+                compute_missing(qp, store, shortcut, missing)
+                row_work += missing * len(qp.rows) * (4 + shortcut[0].X.shape[1] // 16)
         counts[MISSING] = 0
 
         unit = 2.0 ** np.rint(np.log2(violation))  # Dividing by it loses no digit.
@@ -299,7 +309,7 @@ def advance(
         counts[STEPS] += steps
         counts[SINCE_NEWTON] += steps
         counts[ROUNDS] += 1
-        work += steps * (width + 256) + (moved + 64) * len(qp.rows)
+        counts[WORK] += steps * (width + 256) + (moved + 64) * len(qp.rows)
         if steps == patience:
             return CRAWLING
         if moved == 0:

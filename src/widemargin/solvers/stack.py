@@ -94,8 +94,8 @@ def solve_some(stack: Stack, indices: Indices, room: Room, errors: ErrorModel, t
             beta[v] = start[v]
             count += abs(ws.before[count]) > 1e-15 * abs(start[v])
             if count and (count == tally[LARGEST] or v == len(beta) - 1):
-                missing = store.missing_rows[: smo.claim_slots(qp, store, ws, members[:count])]
-                sweeps.dense_sweep(job, missing, zero, len(f), shortcut[1], shortcut[2], zero)
+                missing = smo.claim_slots(qp, store, ws, members[:count])
+                smo.compute_missing(qp, store, shortcut, missing)
                 for place in range(count):
                     members[place] = store.slot_of[qp.row_of[members[place]]]
                 smo.add_rows(store.values, members[:count], ws.before, padded_f)
@@ -105,6 +105,9 @@ def solve_some(stack: Stack, indices: Indices, room: Room, errors: ErrorModel, t
         while True:
             largest, last_step = tally[LARGEST], tally[LAST_STEP]
             reason = smo.advance(qp, point, store, ws, largest, aim, last_step, shortcut, len(beta))
+            if reason == smo.NEEDS_ROWS:
+                smo.compute_missing(qp, store, shortcut, counts[smo.MISSING])
+                continue
             worst = _allow_for_rounding(qp, beta, errors, places, values)
             state = assess(qp, point, values, offsets, zero < 0)
             goal = tol * violation_unit(qp, state, offsets, size)
