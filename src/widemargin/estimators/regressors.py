@@ -28,6 +28,7 @@ class KernelRegressor(dask_input.ScoresDask, RegressorMixin, SingleFunctionEstim
             trainer, self._reduction(), targets, weights, guesses
         )
 
+    @dask_input.lazy
     def predict(self, X: Any) -> Floats:
         """The predicted quantities, in float64.
 
