@@ -78,6 +78,24 @@ def test_targets_that_all_fit_in_the_tube(form):
     assert_allclose(model.predict(form(X)), 7 + (y.max() + y.min()) / 2)
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_start_from_a_narrow_tube_leaves_nothing_in_a_wide_one(kernel, seed):
+    X, y = wavy(60, seed=seed)
+    model = SVR(kernel=kernel, C=100, warm_start=True).fit(X, y).set_params(epsilon=10).fit(X, y)
+    assert model.support_.shape == (0,)
+    assert_allclose(model.intercept_, (y.max() + y.min()) / 2)
+
+
+@pytest.mark.parametrize("seed", [1, 3, 10])
+def test_rounding_in_balanced_weights_does_not_choose_the_intercept(seed):
+    X, y = overlapping(130, seed=seed)[0] * [1e4, 1, 1, 1], np.arange(130) > 20 + seed
+    model = SVC(C=0.01, gamma=1e-3, tol=1e-7, class_weight="balanced").fit(X, y)
+    assert model.certificate_.n_bounded == 130
+    values = model.decision_function(X)
+    assert_allclose(values[y].max(), -values[~y].min())
+
+
 @pytest.mark.parametrize("kind", [SVR, NuSVR])
 def test_the_targets_unit_and_offset_do_not_matter(kind):
     X, y = wavy()

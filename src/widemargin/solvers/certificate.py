@@ -14,7 +14,7 @@ from widemargin.solvers.qp import QP, Iterate
 
 Status = Literal["optimal", "iteration limit", "time limit", "stalled", "no margin"]
 
-DUST = 1e-12  # of the largest coefficient
+DUST = 1e-12  # of the largest coefficient, now or at the start
 _MOST_TIGHTENING = 1e-4
 
 
@@ -111,10 +111,11 @@ def best_offsets(qp: QP, point: Iterate) -> Floats:
     return np.array(offsets)
 
 
-def without_dust(qp: QP, beta: Floats) -> Floats:
+def without_dust(qp: QP, beta: Floats, start: Floats) -> Floats:
     """With each variable on its bound if only rounding keeps it off: it would pin the offset."""
     bounds = np.where(qp.upper - beta < beta - qp.lower, qp.upper, qp.lower)
-    return np.where(np.abs(bounds - beta) < DUST * np.abs(beta).max(), bounds, beta)
+    largest = max(np.abs(beta).max(), np.abs(start).max())
+    return np.where(np.abs(bounds - beta) < DUST * largest, bounds, beta)
 
 
 class Assessment(NamedTuple):
@@ -128,7 +129,7 @@ class Assessment(NamedTuple):
     n_support: int
     n_bounded: int
     ceiling: float  # the most that the residual of a variable that can rise can be
-    has_dust: bool  # whether only rounding keeps some variable off a bound
+    has_dust: bool  # whether only rounding may be keeping some variable off a bound
     reach: float  # the largest finite bound
 
     @classmethod
@@ -231,6 +232,6 @@ def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats, given: bool)
         n_support,
         n_bounded,
         ceiling,
-        least_room < DUST * largest,
+        least_room < DUST * largest or 0 < largest < DUST * reach,  # or dust is all that is left
         reach,
     )

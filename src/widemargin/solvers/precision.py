@@ -218,13 +218,11 @@ class _Run:
 
     def _sweep_up_dust(self, gram: Gram) -> None:
         qp, beta = self.qp, self.point.beta
-        swept = without_dust(qp, beta)
-        if len(dust := (swept != beta).nonzero()[0]):
-            gaps = np.abs(swept - beta)[dust]
-            errors = gram.rounding(qp.rows, qp.rows[qp.row_of[dust]], gaps)[0]
-            if errors.max() < 1e-3 * self.goal * gram.roundoff:  # That is, f hardly changes.
-                beta[:] = swept
-                self._assess()
+        swept = without_dust(qp, beta, self.start)
+        change_of_f = self.effort.product(gram, qp.rows, *qp.by_row(swept - beta))
+        if np.abs(change_of_f).max() < 1e-3 * self.goal:
+            beta[:] = swept
+            self._assess()
 
     def solution(self, grams: list[Gram]) -> Solution:
         if self.finest and self.state.has_dust:

@@ -69,7 +69,7 @@ def _solve_linear(
     outcome, verdict = choice.solve(problem, start, tighter, hint)
     if verdict.state.has_dust:
         z, beta = verdict.answer
-        swept = problem.judge(Point(z, without_dust(qp, beta)), tighter.tol)
+        swept = problem.judge(Point(z, without_dust(qp, beta, start)), tighter.tol)
         verdict = swept if swept.shortfall <= tighter.tol else verdict
     (z, beta), state, width = verdict.answer, verdict.state, problem.design.features.width
     certificate = replace(tighter, tol=effort.tol).certificate(
