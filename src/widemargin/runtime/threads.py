@@ -42,14 +42,14 @@ class Team:
         self._lock = threading.Lock()
         self._turn, self._whose_turn = threading.Lock(), 0
         self._busy = 1
-        self._failing: set[object] = set()  # While any `run` is, all tasks end early.
+        self._failing: set[object] = set()  # The queues of failed runs. Any ends all tasks.
 
     def __enter__(self) -> Self:
         _open_teams.add(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._failing.add(self)
+        self._failing.add("closed")
         _open_teams.discard(self)
         if self._pool is not None:
             self._pool.shutdown()
@@ -91,7 +91,7 @@ class Team:
                     task(item)
             except BaseException as failure:
                 failures.append(failure)
-                self._failing.add(work)
+                self._failing.add(queue)
 
         helpers = self._recruit(work, min(len(items), most or len(items)) - 1)
         work()
@@ -103,7 +103,7 @@ class Team:
             finally:
                 self._count_busy(+1)
         if failures:
-            self._failing.discard(work)  # The caller may deal with the failure and go on.
+            self._failing.discard(queue)  # The caller may deal with the failure and go on.
             raise min(failures, key=lambda failure: isinstance(failure, CancelledError))
 
     @contextlib.contextmanager
