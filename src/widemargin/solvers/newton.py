@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from widemargin.arrays import Floats, Indices
+from widemargin.runtime import blas, lapack
 from widemargin.runtime.jit import compiled_reduction, subroutine
 from widemargin.solvers import smo
 from widemargin.solvers.qp import QP, Iterate
@@ -36,10 +37,11 @@ def newton_step(qp: QP, point: Iterate, store: smo.Store, members: Indices, spac
     )
     factor = space[: m * m].reshape(m, m)
     ridge = float(np.finfo(store.values.dtype).eps) * (4 + math.sqrt(m))
-    while not _factorise(store.values, slots, columns, scales, ridge, factor):
-        ridge *= 8
-        if ridge > 1e6:
-            return
+    with blas.single_threaded():
+        while not _factorise(store.values, slots, columns, scales, ridge, factor):
+            ridge *= 8
+            if ridge > 1e6:
+                return
 
     before = point.beta[free]
     beta, split = before.copy(), int(np.searchsorted(free, qp.group_starts[1]))
@@ -59,18 +61,13 @@ def _factorise(
     """Find the upper triangular U with UᵀU = scaled K + ridge, or return False."""
     m = len(slots)
     for i in range(m):
-        row = factor[i, i:]
         for j in range(i, m):
             factor[i, j] = values[slots[i], columns[j]] * scales[i] * scales[j]
-        row[0] += ridge
-        for k in range(i):
-            _subtract(row, factor[k, i], factor[k, i:])
-        if not row[0] > ridge / 4:
-            return False
-        inverse = 1 / math.sqrt(row[0])
-        for j in range(len(row)):
-            row[j] *= inverse
-    return True
+        factor[i, i] += ridge
+    is_sound = lapack.cholesky(factor)
+    for i in range(m):
+        is_sound &= factor[i, i] ** 2 > ridge / 4
+    return is_sound
 
 
 @subroutine
@@ -127,9 +124,8 @@ def _solve(
     _subtract(direction, second_offset, second)
     for i in range(m - 1, -1, -1):
         if factor[i, i] != 0:
-            direction[i] = (direction[i] - _dot(factor[i, i + 1 :], direction[i + 1 :])) / factor[
-                i, i
-            ]
+            known = _dot(factor[i, i + 1 :], direction[i + 1 :])
+            direction[i] = (direction[i] - known) / factor[i, i]
     return first_offset - overlap * second_offset, second_offset
 
 
