@@ -2,10 +2,13 @@
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import widemargin
 from tests.cluster import chunked, held, started
 from tests.support import overlapping, run_python
 from widemargin import SVC, SVCCV, GradientDescentSVC, LinearSVC, LinearSVR
@@ -35,6 +38,38 @@ def unreadable():
 def test_what_cannot_be_trained_is_refused_before_a_row_is_read(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(unreadable(), [0, 1, 0, 1])
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_what_needs_rows_in_memory_does_not_collect_them(as_frame, tmp_path):
+    X, y = overlapping()
+    table = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    model, table_model = SVC().fit(X, y), widemargin.train(table, "y", folds=0, probability=False)
+    rows = dd.from_dask_array(unreadable()) if as_frame else unreadable()
+    for use in (
+        lambda: widemargin.train(rows, 0),
+        lambda: table_model.predict(rows),
+        lambda: widemargin.l1_min_c(rows, y),
+        lambda: widemargin.explain(model, rows, y),
+        lambda: widemargin.plot.boundary(model, rows, y),
+        lambda: widemargin.report(model, rows, y, tmp_path / "report.html"),
+    ):
+        with pytest.raises(ValueError, match=r"not supported on a Dask cluster.*X\.compute"):
+            use()
+
+
+def test_a_delayed_value_is_not_taken_for_an_array():
+    X, y = overlapping()
+    with pytest.raises(TypeError, match="Dask array or data frame, but is a Delayed"):
+        SVC().fit(X, y).predict(dask.delayed(X))
+
+
+def test_arrays_of_a_persisted_frame_keep_their_rows_together():
+    X, y = overlapping()
+    table = dd.from_pandas(pd.DataFrame(X).add_prefix("x").assign(y=y), 3)
+    table = table.map_partitions(lambda part: part.sample(frac=1)).persist()
+    model = LinearSVC().fit(X, y)
+    assert model.score(table.drop(columns="y").values, table.y.values) == model.score(X, y)
 
 
 @pytest.mark.parametrize("model", [SVC(), LinearSVC(), GradientDescentSVC(n_steps=50)])

@@ -19,11 +19,13 @@ from widemargin.cluster.link import Link
 
 
 def _is_frame(collection: Any) -> bool:
-    return hasattr(collection, "to_dask_array")
+    return hasattr(type(collection), "to_dask_array")  # A `Delayed` has every attribute.
 
 
 def whole_rows(X: Any) -> Any:
     """A Dask array whose chunks each have all the features."""
+    if not (isinstance(X, da.Array) or _is_frame(X)):
+        raise TypeError(f"X must be a Dask array or data frame, but is a {type(X).__name__}.")
     if X.ndim != 2:
         raise ValueError(f"X must have two dimensions, rows and features, but has {X.ndim}.")
     if _is_frame(X):

@@ -39,7 +39,7 @@ def is_joblib_backend() -> bool:
 def refuse(X: Any, what: str, remedy: str) -> None:
     if is_dask(X):
         raise ValueError(
-            f"{what} is not supported on a Dask cluster. {remedy}, or pass X.compute() to train "
+            f"{what} is not supported on a Dask cluster. {remedy}, or pass X.compute() to work "
             "in this process."
         )
 

@@ -299,6 +299,7 @@ def l1_min_c(
 
     `loss` is "squared_hinge" for `LinearSVC`, or "log" for logistic regression.
     """
+    dask_input.refuse(X, "l1_min_c", "Use penalty='l2', which needs no least C")
     X, y = check_X_y(X, y, accept_sparse="csr", dtype=np.float64)
     # Zero is optimal until the loss's gradient there exceeds 1 for some weight.
     steepest = 0.0

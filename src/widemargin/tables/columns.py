@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from widemargin.estimators import dask_input
 from widemargin.tables.cells import TableError
 
 
@@ -34,6 +35,7 @@ class Layout:
 def as_frame(table: Any) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame):
         return table
+    dask_input.refuse(table, "Preparing a raw table", "Give the numbers to SVC or SVR")
     return table.to_pandas() if hasattr(table, "to_pandas") else pd.DataFrame(table)
 
 

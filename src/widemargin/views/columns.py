@@ -9,12 +9,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.arrays import Floats, Indices, Matrix
+from widemargin.estimators import dask_input
 
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
 def as_rows(X: Any) -> Any:
     """X in a form that rows can be taken from."""
+    dask_input.refuse(X, "A plot, an explanation or a report", "Pass rows that are in memory")
     if hasattr(X, "columns"):
         return X
     if sp.issparse(X):
