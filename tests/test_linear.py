@@ -186,6 +186,17 @@ def test_wide_sparse_data(model, column_scale):
     assert_certified(clone(model).fit(X, y), X, y)
 
 
+@each_l2_model
+def test_wide_rows_far_from_the_origin(model):
+    X, y = np.random.default_rng(0).normal(100, size=(40, 3200)), np.arange(40) % 3
+    model = clone(model).fit(X, y)
+    assert model.certificate_.status == "optimal"
+    # The weights lie in the rows' span, where the same problem is narrow.
+    narrow = X @ np.linalg.qr(X.T).Q
+    best = primal(clone(model).set_params(tol=1e-7).fit(narrow, y), narrow, y)
+    assert primal(model, X, y) == pytest.approx(best, rel=2e-4)
+
+
 def test_a_weak_l1_penalty_on_more_columns_than_rows():
     X, y = overlapping(100, d=500)
     model = LinearSVC("l1", C=100).fit(X, y)

@@ -56,16 +56,26 @@ def solve_factored(factor: Floats, rhs: Floats) -> Floats:
 
 
 def iterate(
-    apply: Callable[[Floats], Floats], diagonal: Floats, rhs: Floats, team: Team, most: int = 3000
+    apply: Callable[[Floats], Floats],
+    diagonal: Floats,
+    rhs: Floats,
+    team: Team,
+    most: int = 3000,
+    slack: float = 0.3,
 ) -> Floats:
-    """Solve `apply(x) = rhs` roughly, by conjugate gradients, preconditioned by `diagonal`."""
+    """Solve `apply(x) = rhs` roughly, by conjugate gradients, preconditioned by `diagonal`.
+
+    On rows far from the origin, one stiff direction holds nearly all of the residual and little of
+    the gain. The L2 penalty bounds the gain that is left by the residual's square, so that too
+    must come within `slack` times the gain so far.
+    """
     x, residual = np.zeros(len(rhs)), rhs.copy()
     direction = residual / diagonal
     size = first_size = float(residual @ direction)
     for _ in range(most):
         team.check()
         size = _conjugate_step(apply(direction), diagonal, size, x, residual, direction)
-        if not size > 0.01 * first_size:
+        if not size > 0 or (size <= 0.01 * first_size and residual @ residual / slack <= x @ rhs):
             break
     return x
 

@@ -93,7 +93,7 @@ def _iterated_step(
         loops.dot_lines(left, image, product)
         return product
 
-    direction = hessians.iterate(apply, model.diagonal[used], pull, effort.team, 20)
+    direction = hessians.iterate(apply, model.diagonal[used], pull, effort.team, 20, np.inf)
     for halvings in range(10):
         step = direction / 2**halvings
         step = np.where((weights + step) * weights > 0, step, -weights)
