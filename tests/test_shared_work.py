@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics.pairwise import rbf_kernel
 
+from benchmarks import optimality
 from tests.support import (
     assert_optimal,
     assert_same_model,
@@ -13,7 +14,7 @@ from tests.support import (
     each_kernel_estimator,
     overlapping,
 )
-from widemargin import SVC, NuSVC, NuSVR, OneClassSVM
+from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from widemargin.kernels.class_rows import ClassRows
 from widemargin.kernels.formulas import FormulaKernel
 from widemargin.runtime.threads import Team
@@ -126,3 +127,17 @@ def test_rows_that_threads_must_compute_again_do_not_change_the_model():
     one, two = (SVC(C=10, tol=1e-4, cache_size=16, n_jobs=n).fit(X, y) for n in (1, 2))
     assert two.certificate_.n_kernel_values > 2 * one.certificate_.n_kernel_values
     assert_same_model(one, two)
+
+
+@pytest.mark.parametrize("kind", [SVC, SVR])
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+def test_a_block_that_is_nearly_all_used_is_computed_by_symmetry(kind, form):
+    rng = np.random.default_rng(0)
+    X, y = (
+        form(rng.normal(size=(1500, 1500)) * (rng.random((1500, 1500)) < 0.25)),
+        np.arange(1500) % 2,
+    )
+    one, three = (kind(n_jobs=n).fit(X, y) for n in (1, 3))
+    assert optimality.check(one, X, y, direct=False).holds(one.tol)
+    assert_same_model(one, three)
+    assert three.certificate_.n_kernel_values < 0.9 * 1500 * len(three.support_)

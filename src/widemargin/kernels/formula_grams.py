@@ -23,6 +23,7 @@ class Side(NamedTuple):
 
 class _FormulaGram(Gram):
     _cost_per_term: float
+    is_symmetric = True
 
     def __init__(
         self,

@@ -17,6 +17,7 @@ from widemargin.runtime.threads import Team
 
 _WORTH_A_THREAD = 150e3  # ns of work
 _LONGEST_TASK = 30e6  # ns, so that Ctrl-C is answered promptly
+DEAR_VALUE = 2.5  # ns; a cheaper one is computed about as quickly as it is copied
 _TERM_COST = 0.1  # ns to add a value to one more output
 _TILE_BYTES = 1 << 21
 _NO_INDICES = np.empty(0, np.intp)
@@ -71,6 +72,7 @@ class RowWriter(NamedTuple):
     write: Callable[[Indices], None]  # takes the sources
     shortcut: Shortcut | None
     shortcut_limit: int  # the most sources for which the shortcut is as quick
+    write_all: Callable[[], int] | None = None  # slot i gets target i's row; counts the values
 
 
 class Gram(ABC):
@@ -84,6 +86,7 @@ class Gram(ABC):
     target_factors: Floats
     source_factors: Floats
     threaded = True
+    is_symmetric = False  # to the last bit, if the targets are the sources
 
     @abstractmethod
     def prepare(self, targets: Indices) -> Prepared:
@@ -167,13 +170,28 @@ class Gram(ABC):
     def row_writer(self, targets: Indices, store: Values, slots: Indices, team: Team) -> RowWriter:
         prepared, sink = self.prepare(targets), Sink(store, slots, *_NO_TERMS)
         write = functools.partial(self.write, prepared, store=store, slots=slots, team=team)
+        write_all = None
+        if self.is_symmetric and self.cost > DEAR_VALUE:
+            write_all = functools.partial(self._write_square, prepared, targets, store, team)
         if (job := prepared.job) is None:
-            return RowWriter(write, None, 0)
+            return RowWriter(write, None, 0, write_all)
         row_cost, alone = len(targets) * self.cost, 2 * _WORTH_A_THREAD
         if row_cost * min(len(targets), 256) > alone and team.available() == 1:
             alone = _LONGEST_TASK / 10
         chunk = np.zeros((CHUNK, job.X.shape[1]), self.dtype)
-        return RowWriter(write, (job, chunk, sink), int(alone / row_cost))
+        return RowWriter(write, (job, chunk, sink), int(alone / row_cost), write_all)
+
+    def _write_square(self, prepared: Prepared, rows: Indices, store: Values, team: Team) -> int:
+        """Store the rows' whole block, nearly half of it by symmetry. Count the values computed."""
+        height, count = simd.padded(len(rows) // 12 + 1), 0
+        for start in range(0, len(rows), height):
+            stop = min(start + height, len(rows))
+            slots = np.arange(start, stop)
+            self.write(prepared._replace(n_targets=stop), rows[slots], store, slots, team)
+            store[:start, start:stop] = store[start:stop, :start].T
+            count += len(slots) * stop
+        store[:, len(rows) :] = 0
+        return count
 
     def _in_parts(
         self,

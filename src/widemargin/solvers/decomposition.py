@@ -148,7 +148,9 @@ def propose(
     else:
         wanted, reduction = quota.usual, 0.3
     size = max(int(wanted), _SMALLEST_SUBSET)
-    n_groups, most_free = len(qp.group_starts) - 1, min(n_free, size * 3 // 4)
+    # If the free variables cannot all come, the keenest of them matter more than their number.
+    most_free = min(n_free, size * 3 // 4) if n_free < size else size * 2 // 5
+    n_groups = len(qp.group_starts) - 1
     per_side, choice = (size - most_free) // (2 * n_groups), selection.Choice.of_size(size)
     selection.select(qp, point, extremes, n_free, most_free, per_side, np.inf, 0.25, seed, choice)
     return Proposal(np.sort(choice.members[: choice.starts[n_groups]]), reduction), n_in_play

@@ -11,7 +11,7 @@ import numpy as np
 
 from widemargin.arrays import Floats, Indices, Values
 from widemargin.kernels.class_rows import ClassRows
-from widemargin.kernels.gram import Gram
+from widemargin.kernels.gram import DEAR_VALUE, Gram
 from widemargin.runtime import simd
 from widemargin.runtime.threads import Team
 from widemargin.solvers.certificate import Assessment, Certificate, Status
@@ -19,7 +19,7 @@ from widemargin.solvers.qp import QP, Iterate
 from widemargin.solvers.solution import ScaleError
 
 _MEGABYTE = 1 << 20
-_DEAR_VALUE, _DEAR_ROW = 3.0, 1500.0  # ns; cheaper ones are computed as quickly as they are copied
+_DEAR_ROW = 2200.0  # ns within one class; a cheaper one does not repay the Python that shares it
 _FEWEST_STEPS = 100
 _SMALLEST_CACHE = 0.125  # MB: room for a working set of 32
 
@@ -62,7 +62,7 @@ class Cache:
         """Set some memory aside for the rows within each class, if that is worth it."""
         sizes = np.array([len(rows) for rows in members])
         n_bytes = ClassRows.n_bytes(gram, sizes)
-        is_dear = gram.cost > _DEAR_VALUE and gram.cost * np.median(sizes) > _DEAR_ROW
+        is_dear = gram.cost > DEAR_VALUE and gram.cost * np.median(sizes) > _DEAR_ROW
         if is_dear and np.count_nonzero(sizes) > 3 and n_bytes < self.total / 4:
             self.class_rows = ClassRows(gram, members)
             self.total = self.share = self.total - n_bytes

@@ -1,16 +1,20 @@
 """Solving a problem small enough to store the kernel rows of the variables that move."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from widemargin.arrays import Floats
 from widemargin.kernels.gram import Gram, Shortcut
 from widemargin.runtime import simd
 from widemargin.solvers import selection, smo
+from widemargin.solvers.certificate import assess
 from widemargin.solvers.effort import Effort, Outcome, Watch, row_length
 from widemargin.solvers.lanes import WorkingSet
 from widemargin.solvers.newton import newton_step
 from widemargin.solvers.qp import QP, Iterate
 
+_MOSTLY_WANTED = 0.8  # of the rows: from this share, their whole block is cheaper by symmetry
 _NEWTON_ROUNDING = 20  # times tol: past this, a Newton step in float32 does more harm than good
 
 
@@ -43,7 +47,8 @@ def solve_stored(
         if whole and effort.report:
             effort.report(selection.survey(qp, inner, ws.extremes)[0])
         if reason == smo.NEEDS_ROWS:
-            space.write(counts[smo.MISSING], effort)
+            if not space.write_all_if_wanted(qp, inner, effort):
+                space.write(counts[smo.MISSING], effort)
             continue
         counts[smo.MISSING], effort.steps = 0, int(counts[smo.STEPS])
         if reason == smo.CONVERGED:
@@ -122,14 +127,15 @@ class Workspace:
         )
         self.shortcut: Shortcut | None = None
         self.shortcut_limit = 0
+        self._write_all: Callable[[], int] | None = None
         shared = cache.class_rows if may_share else None
         self._pair = shared and shared.pair(gram, qp.rows, effort.team)
         if not self._pair:
             writer = gram.row_writer(qp.rows, values, missing_slots, effort.team)
-            self._write, self.shortcut, self.shortcut_limit = writer
+            self._write, self.shortcut, self.shortcut_limit, write_all = writer
+            self._write_all = write_all if capacity == n_rows else None
         elif self._pair.is_mostly_used and capacity == n_rows:
-            effort.kernel_values += self._pair.write_all(values)
-            self.store.slot_of[:], self.ws.counts[smo.SLOTS_USED] = np.arange(n_rows), n_rows
+            self._note_all_written(self._pair.write_all(values), effort)
         cache.local.user = self
 
     def write(self, count: int, effort: Effort) -> None:
@@ -140,6 +146,26 @@ class Workspace:
             effort.kernel_values -= count * len(slot_of) - computed  # `account` adds the former.
         else:
             self._write(rows[:count])
+
+    def write_all_if_wanted(self, qp: QP, point: Iterate, effort: Effort) -> bool:
+        """Once a fifth of the rows have had their turn, see whether most others want one."""
+        n_rows, counts = len(qp.rows), self.ws.counts
+        if not self._write_all or counts[smo.SLOTS_USED] < n_rows / 5:
+            return False
+        write_all, self._write_all = self._write_all, None
+        offsets = np.empty(len(qp.group_starts) - 1)
+        assess(qp, point, np.zeros(n_rows), offsets, False)
+        wanted = selection.in_play(qp, point, np.column_stack([offsets, offsets]), 0.0)
+        if np.count_nonzero(wanted) < _MOSTLY_WANTED * n_rows:
+            return False
+        counts[smo.ROWS] -= counts[smo.MISSING]
+        self._note_all_written(write_all(), effort)
+        return True
+
+    def _note_all_written(self, n_computed: int, effort: Effort) -> None:
+        n_rows = len(self.store.slot_of)
+        self.store.slot_of[:], self.ws.counts[smo.SLOTS_USED] = np.arange(n_rows), n_rows
+        effort.kernel_values += n_computed
 
     def account(self, effort: Effort) -> None:
         effort.steps, _, n_rows, effort.steps_since_newton = self.ws.counts[
