@@ -140,6 +140,7 @@ GENERATED = {
 
 # Run only when named: the peers take many minutes.
 LARGE = {
+    "made-50k": Case(clusters(50_000, 50)),
     "made-500k": Case(clusters(500_000, 50)),
     "made-1m": Case(clusters(1_000_000, 50)),
     "fashion-60k": Case(all_of_fashion, {"C": 10}),

@@ -23,6 +23,7 @@ from widemargin.training.cross_validation import Split, hold_out
 from widemargin.training.lattice import Candidate
 from widemargin.training.progress import Progress
 from widemargin.training.reductions import Classification, Regression
+from widemargin.training.schedule import threads_for
 from widemargin.training.trainer import Trainer
 
 
@@ -133,7 +134,7 @@ class Grid(_Learner):
             apart = gamma == "scale" or (is_cheap and gamma == gammas[0])
             jobs += [(gamma, [place]) for place in everything] if apart else [(gamma, everything)]
         # With more classes, it is their pairs that share out the threads.
-        return jobs, trainer.threads_for([len(self.y)] * len(jobs)) if self.n_classes <= 2 else 1
+        return jobs, threads_for(trainer, [len(self.y)] * len(jobs)) if self.n_classes <= 2 else 1
 
     def _on_cluster(
         self, jobs: list[tuple[Any, int]], by_gamma: dict[Any, list[Candidate]]

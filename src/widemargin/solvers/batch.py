@@ -21,7 +21,7 @@ from widemargin.solvers.precision import Checkpoint
 from widemargin.solvers.qp import QP, Iterate, feasible
 from widemargin.solvers.solution import Solution
 from widemargin.solvers.stack import ErrorModel, Room, Stack
-from widemargin.solvers.stored import Workspace
+from widemargin.solvers.workspace import Workspace
 
 _MOST_WORK = 4e6  # ns for a problem's whole kernel matrix. Past this, Python's share is small.
 

@@ -1,20 +1,16 @@
 """Solving a problem small enough to store the kernel rows of the variables that move."""
 
-from collections.abc import Callable
 
 import numpy as np
 
 from widemargin.arrays import Floats
-from widemargin.kernels.gram import Gram, Shortcut
-from widemargin.runtime import simd
+from widemargin.kernels.gram import Gram
 from widemargin.solvers import selection, smo
-from widemargin.solvers.certificate import assess
-from widemargin.solvers.effort import Effort, Outcome, Watch, row_length
-from widemargin.solvers.lanes import WorkingSet
+from widemargin.solvers.effort import Effort, Outcome, Watch
 from widemargin.solvers.newton import newton_step
 from widemargin.solvers.qp import QP, Iterate
+from widemargin.solvers.workspace import Workspace
 
-_MOSTLY_WANTED = 0.8  # of the rows: from this share, their whole block is cheaper by symmetry
 _NEWTON_ROUNDING = 20  # times tol: past this, a Newton step in float32 does more harm than good
 
 
@@ -86,98 +82,3 @@ def product(gram: Gram, qp: QP, beta: Floats, effort: Effort) -> Floats:
         effort.kernel_values += missing * len(qp.rows)
         smo.add_rows(store.values, store.slot_of[qp.row_of[variables]], beta[variables], f)
     return f[: len(qp.rows)]
-
-
-class Workspace:
-    """A thread's share of the cache, laid out for one set of rows. Like problems can reuse it."""
-
-    def __init__(self, gram: Gram, qp: QP, effort: Effort, *, may_share: bool = True) -> None:
-        cache, n_rows, n_variables = effort.cache, len(qp.rows), len(qp.target)
-        self._key = gram, qp.rows, n_variables
-        self.largest = cache.working_set(n_variables)
-        length, block_bytes = row_length(n_rows), cache.block_bytes(n_variables)
-        row_bytes = length * np.dtype(gram.dtype).itemsize
-        capacity = min(n_rows, (cache.share - block_bytes) // row_bytes)
-        assert capacity >= min(n_rows, self.largest), "the cache must have room for a working set"
-        end = block_bytes + capacity * row_bytes
-        memory = cache.buffer(end)
-        values = memory[block_bytes:end].view(gram.dtype).reshape(capacity, length)
-
-        lanes = simd.padded(self.largest) + simd.WIDEST
-        missing_rows, missing_slots, variable, column, line, movers = np.empty((6, lanes), np.intp)
-        self.store = smo.Store(values, np.full(n_rows, -1, np.intp), missing_rows, missing_slots)
-        floats = simd.aligned_empty(6 * lanes, gram.dtype).reshape(6, lanes)
-        residual, rise_bar, fall_bar, diagonal = floats[:4]
-        self.ws = WorkingSet(
-            selection.Choice.of_size(lanes),
-            np.empty((2, 2)),
-            np.zeros(smo.MISSING + 1, np.intp),
-            variable,
-            column,
-            line,
-            np.empty(lanes),
-            residual,
-            rise_bar,
-            fall_bar,
-            diagonal,
-            memory[:block_bytes].view(gram.dtype),
-            np.empty((2, lanes)),
-            floats[4:],
-            movers,
-        )
-        self.shortcut: Shortcut | None = None
-        self.shortcut_limit = 0
-        self._write_all: Callable[[], int] | None = None
-        shared = cache.class_rows if may_share else None
-        self._pair = shared and shared.pair(gram, qp.rows, effort.team)
-        if not self._pair:
-            writer = gram.row_writer(qp.rows, values, missing_slots, effort.team)
-            self._write, self.shortcut, self.shortcut_limit, write_all = writer
-            self._write_all = write_all if capacity == n_rows else None
-        elif self._pair.is_mostly_used and capacity == n_rows:
-            self._note_all_written(self._pair.write_all(values), effort)
-        cache.local.user = self
-
-    def write(self, count: int, effort: Effort) -> None:
-        """Compute the rows that `smo.advance` needs."""
-        values, slot_of, rows, slots = self.store
-        if self._pair:
-            computed = self._pair.write(rows[:count], values, slots[:count])
-            effort.kernel_values -= count * len(slot_of) - computed  # `account` adds the former.
-        else:
-            self._write(rows[:count])
-
-    def write_all_if_wanted(self, qp: QP, point: Iterate, effort: Effort) -> bool:
-        """Once a fifth of the rows have had their turn, see whether most others want one."""
-        n_rows, counts = len(qp.rows), self.ws.counts
-        if not self._write_all or counts[smo.SLOTS_USED] < n_rows / 5:
-            return False
-        write_all, self._write_all = self._write_all, None
-        offsets = np.empty(len(qp.group_starts) - 1)
-        assess(qp, point, np.zeros(n_rows), offsets, False)
-        wanted = selection.in_play(qp, point, np.column_stack([offsets, offsets]), 0.0)
-        if np.count_nonzero(wanted) < _MOSTLY_WANTED * n_rows:
-            return False
-        counts[smo.ROWS] -= counts[smo.MISSING]
-        self._note_all_written(write_all(), effort)
-        return True
-
-    def _note_all_written(self, n_computed: int, effort: Effort) -> None:
-        n_rows = len(self.store.slot_of)
-        self.store.slot_of[:], self.ws.counts[smo.SLOTS_USED] = np.arange(n_rows), n_rows
-        effort.kernel_values += n_computed
-
-    def account(self, effort: Effort) -> None:
-        effort.steps, _, n_rows, effort.steps_since_newton = self.ws.counts[
-            : smo.SLOTS_USED
-        ].tolist()
-        effort.kernel_values += n_rows * len(self.store.slot_of)
-
-    @staticmethod
-    def last_used(gram: Gram, qp: QP, effort: Effort) -> "Workspace | None":
-        space: Workspace | None = getattr(effort.cache.local, "user", None)
-        if space is None:
-            return None
-        its_gram, rows, n_variables = space._key
-        same = its_gram is gram and rows is qp.rows and n_variables == len(qp.target)
-        return space if same else None

@@ -13,9 +13,10 @@ from widemargin.model import pair_index
 from widemargin.training import folds
 from widemargin.training.platt import fit_sigmoid
 from widemargin.training.reductions import Reduction, Task
+from widemargin.training.schedule import Job, learn_each
 from widemargin.training.solved import Function, Solved
 from widemargin.training.starts import Guess
-from widemargin.training.trainer import Fitted, Job, Trainer
+from widemargin.training.trainer import Fitted, Trainer
 
 N_FOLDS = 3
 _MANY_PAIRS = 6  # Fewer gain too little from being solved together to be worth compiling that.
@@ -95,7 +96,9 @@ def train_classifier(
         guesses = None  # They are of other classes.
     starts = [guesses[place] if guesses else None for place in pairs.places]
     # A pair's folds must come straight after it, while its rows are stored.
-    functions = trainer.learn_each(learn, pairs.sizes, starts, together=is_many and not calibration)
+    functions = learn_each(
+        trainer, learn, pairs.sizes, starts, together=is_many and not calibration
+    )
     size = reduction.size_of_values(np.array([1.0, -1.0]))
     return _assemble(trainer, pairs, functions)._replace(size_of_values=size)
 

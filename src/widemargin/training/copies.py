@@ -27,7 +27,8 @@ def first_copies(X: Matrix) -> Indices | None:
         keys = sp.csr_array((terms, X.indices, X.indptr), X.shape).sum(axis=1)
     else:  # BLAS may round equal rows differently.
         keys = np.einsum("ij,j->i", X[:, : len(factors)], factors)
-    if np.count_nonzero(np.diff(np.sort(keys)) == 0) < _FEWEST_COPIES * n_rows:
+    in_order = np.sort(keys)
+    if np.count_nonzero(in_order[1:] == in_order[:-1]) < _FEWEST_COPIES * n_rows:
         return None
     _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
     first = firsts[inverse]
@@ -77,9 +78,8 @@ def _share_out(totals: Floats, merged: QP, qp: QP, variable: Indices) -> Floats:
     partial = (~is_full & (totals != 0)[variable]).nonzero()[0]
     partial = partial[np.argsort(variable[partial], kind="stable")]
     left, owner = 0.0, -1
-    for v, its_owner, bound in zip(
-        partial.tolist(), variable[partial].tolist(), bounds[partial].tolist(), strict=True
-    ):
+    copies = (each.tolist() for each in (partial, variable[partial], bounds[partial]))
+    for v, its_owner, bound in zip(*copies, strict=True):
         if its_owner != owner:
             left, owner = totals.item(its_owner), its_owner
         beta[v] = share = min(left, bound, key=abs)

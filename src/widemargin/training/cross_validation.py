@@ -15,6 +15,7 @@ from widemargin.solvers.effort import Effort
 from widemargin.training import folds
 from widemargin.training.classification import Pairs
 from widemargin.training.reductions import Reduction, Task
+from widemargin.training.schedule import threads_for
 from widemargin.training.solved import Function, Solved
 from widemargin.training.trainer import Trainer
 
@@ -128,7 +129,7 @@ def _many_classes(
             trainer, reductions, splits, task, read, lambda it: done(it / len(found))
         )
 
-    trainer.team.run(learn, range(len(found)), trainer.threads_for(pairs.sizes, together=True))
+    trainer.team.run(learn, range(len(found)), threads_for(trainer, pairs.sizes, together=True))
     n_steps, size = min(map(len, found)), reductions[0].size_of_values(pairs.task(0).y)
     by_split: list[list[HeldOut]] = [[] for _ in splits]
 

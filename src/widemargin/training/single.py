@@ -7,9 +7,10 @@ import numpy as np
 from widemargin.arrays import Floats
 from widemargin.solvers.effort import Effort
 from widemargin.training.reductions import NuRegression, Reduction, Regression, Task
+from widemargin.training.schedule import Job, learn_each
 from widemargin.training.solved import Function
 from widemargin.training.starts import Guess
-from widemargin.training.trainer import Fitted, Job, Trainer
+from widemargin.training.trainer import Fitted, Trainer
 
 
 def train_single(
@@ -32,7 +33,7 @@ def train_single(
             function = _without_tube(trainer, reduction, task, function, effort)
         return [function]
 
-    (function,) = trainer.learn_each(learn, [len(rows)], guesses or [None])
+    (function,) = learn_each(trainer, learn, [len(rows)], guesses or [None])
     model = trainer.model(
         function.rows,
         np.array([len(function.rows)]),

@@ -2,8 +2,7 @@
 
 import functools
 import math
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -27,18 +26,10 @@ from widemargin.training import copies, starts
 from widemargin.training.progress import Progress
 from widemargin.training.reductions import Reduction, Task
 from widemargin.training.solved import Function, Solved, constant_solution
-from widemargin.training.starts import Guess, Near
+from widemargin.training.starts import Near
 
-_WORTH_A_THREAD = 50e3  # ns for a problem's whole kernel matrix; smaller ones mostly hold the GIL
-_LARGE_WORK = 8e6  # ns, likewise
+_LARGE_WORK = 8e6  # ns for a problem's whole kernel matrix
 _FEWEST_TO_SAMPLE, _SAMPLE_STEP = 4000, 8
-_GROUP_ROWS = 5000
-
-
-class Job(NamedTuple):
-    place: int  # among the fit's functions
-    guess: Guess | None
-    effort: Effort
 
 
 class Fitted(NamedTuple):
@@ -178,77 +169,6 @@ class Trainer:
                 rows.append(sp.csr_array(entries, shape=(1, self.X.shape[1])))
         weights = sp.vstack(rows, "csr").sorted_indices()
         return type(self.X)(weights) if sp.issparse(self.X) else weights.toarray()
-
-    def threads_for(self, sizes: Sequence[int], *, together: bool = False) -> int:
-        """How many problems of these sizes to solve at once. The cache is divided to suit."""
-        quickest = self.grams[0]
-        mean_work = quickest.cost * sum(size**2 for size in sizes) / len(sizes)
-        is_long = together and self.is_batched(max(sizes)) and sum(sizes) > _GROUP_ROWS
-        if len(sizes) == 1 or not quickest.threaded or not (is_long or mean_work > _WORTH_A_THREAD):
-            return 1
-        return self.cache.divide(self.grams, max(sizes), min(len(sizes), self.team.size))
-
-    def learn_each(
-        self,
-        learn: Callable[[list[Job]], list[Function]],
-        sizes: Sequence[int],
-        guesses: Sequence[Guess | None],
-        *,
-        together: bool = False,
-    ) -> list[Function]:
-        """Have `learn` find each function i, which has `sizes[i]` rows.
-
-        It is given one job at a time, or if it can take them `together`, several small ones.
-        Each gets its share of the time. Time that is left over goes to those that ran out.
-        """
-        at_once, total = self.threads_for(sizes, together=together), sum(sizes)
-        waiting = sorted(range(len(sizes)), key=lambda index: -sizes[index])
-        reports = [self.progress.tracker(size / total, self.tol) for size in sizes]
-        functions: dict[int, Function] = {}
-
-        def job_for(index: int, deadline: float) -> Job:
-            limits = self.tol, self.max_steps, deadline
-            effort = Effort(self.team, self.cache, *limits, reports[index])
-            if not (earlier := functions.get(index)):
-                return Job(index, guesses[index], effort)
-            spent = earlier.certificate
-            effort.steps, effort.kernel_values = spent.n_steps, spent.n_kernel_values
-            guess = Guess(earlier.rows, earlier.coefficients, self.weights([earlier]))
-            return Job(index, guess, effort)
-
-        def learn_group(item: tuple[list[int], float]) -> None:
-            (group, share), now = item, time.perf_counter()
-            deadline = now + (self.deadline - now) * min(1, at_once * share)
-            jobs = [job_for(index, deadline) for index in group]
-            with self.team.taking_turns(len(jobs) > 1):
-                learnt = learn(jobs)
-            for (index, _, effort), function in zip(jobs, learnt, strict=True):
-                functions[index] = function
-                if effort.report and function.certificate.status != "time limit":
-                    effort.report(0.0)
-
-        while waiting:
-            groups = self._groups(waiting, sizes) if together else [[it] for it in waiting]
-            rows = np.array([sum(sizes[index] for index in group) for group in groups])
-            shares = rows / rows[::-1].cumsum()[::-1]  # of what is left at each one's turn
-            self.team.run(learn_group, zip(groups, shares.tolist(), strict=True), at_once)
-            if self.deadline == math.inf or time.perf_counter() > self.deadline:
-                break
-            waiting = [i for i in waiting if functions[i].certificate.status == "time limit"]
-        return [functions[index] for index in range(len(sizes))]
-
-    def _groups(self, indices: list[int], sizes: Sequence[int]) -> list[list[int]]:
-        """Runs of small problems, each of a few milliseconds' work."""
-        groups: list[list[int]] = []
-        room, most_rows = 0.0, _GROUP_ROWS / max(1.0, self.grams[0].cost)
-        for index in indices:
-            size = sizes[index] if self.is_batched(sizes[index]) else math.inf
-            if room < size:
-                groups.append([])
-                room = most_rows
-            groups[-1].append(index)
-            room -= size
-        return groups
 
     def is_batched(self, n_rows: int) -> bool:
         return n_rows <= self._most_batched
