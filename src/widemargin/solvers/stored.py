@@ -1,6 +1,5 @@
 """Solving a problem small enough to store the kernel rows of the variables that move."""
 
-
 import numpy as np
 
 from widemargin.arrays import Floats
