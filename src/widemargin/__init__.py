@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from widemargin import datasets as datasets
-    from widemargin import plot as plot
+    import widemargin.datasets as datasets  # noqa: F401
+    import widemargin.plot as plot  # noqa: F401
     from widemargin.estimators.classifiers import SVC as SVC
     from widemargin.estimators.classifiers import NuSVC as NuSVC
     from widemargin.estimators.descent import GradientDescentSVC as GradientDescentSVC
