@@ -18,7 +18,7 @@ from widemargin.solvers import precision, stack
 from widemargin.solvers.certificate import Assessment
 from widemargin.solvers.effort import Cache, Effort, Outcome
 from widemargin.solvers.precision import Checkpoint
-from widemargin.solvers.qp import QP, Iterate, feasible
+from widemargin.solvers.qp import QP, Iterate, feasible_near
 from widemargin.solvers.solution import Solution
 from widemargin.solvers.stack import ErrorModel, Room, Stack
 from widemargin.solvers.workspace import Workspace
@@ -72,8 +72,7 @@ def solve_alone(grams: list[Gram], problem: Problem) -> Solution:
     with effort.team.out_of_turn():
         if not isinstance(start, Checkpoint):
             return precision.solve(grams, qp, start, effort)
-        residual = qp.target - start.point.f[qp.row_of]
-        beta = feasible(qp, sums, growth * start.point.beta, residual)
+        beta = feasible_near(qp, sums, growth, *start.point)
         return precision.solve(grams, qp, beta, effort, start)
 
 

@@ -77,6 +77,11 @@ def feasible(qp: QP, sums: Sequence[float], guess: Floats, residual: Floats) -> 
     return beta
 
 
+def feasible_near(qp: QP, sums: Sequence[float], growth: float, beta: Floats, f: Floats) -> Floats:
+    """The feasible point next to `growth` times a like problem's solution, `beta` with its `f`."""
+    return feasible(qp, sums, growth * beta, qp.target - f[qp.row_of])
+
+
 @compiled
 def make_feasible(qp: QP, sums: Floats, beta: Floats, residual: Floats, heap: Indices) -> None:
     """`feasible`, in place."""

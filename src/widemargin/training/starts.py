@@ -11,7 +11,7 @@ from widemargin.model import KernelModel
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.linear.design import Features
 from widemargin.solvers.precision import Checkpoint
-from widemargin.solvers.qp import QP, feasible
+from widemargin.solvers.qp import QP, feasible, feasible_near
 from widemargin.training.solved import Solved
 
 
@@ -71,8 +71,7 @@ def with_weights(
 def _point(qp: QP, sums: list[float], near: Near) -> Floats:
     if not isinstance(near, Solved):
         return cold(qp, sums) if near is None else _from_guess(qp, sums, near)
-    residual = qp.target - near.solution.f[qp.row_of]
-    return feasible(qp, sums, _growth_from(qp, near) * near.solution.beta, residual)
+    return feasible_near(qp, sums, _growth_from(qp, near), near.solution.beta, near.solution.f)
 
 
 def cold(qp: QP, sums: list[float], f: Floats | None = None) -> Floats:
