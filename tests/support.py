@@ -6,6 +6,7 @@ import textwrap
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from sklearn.base import is_regressor
 
 from benchmarks import optimality
@@ -29,6 +30,13 @@ def wavy(n=300, d=3, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(n, d))
     return X, np.sin(2 * X[:, 0]) + X[:, -1] / 2 + 0.3 * rng.normal(size=n)
+
+
+def documents(model, n=400, width=5000, classes=3):
+    rng = np.random.default_rng(0)
+    X = sp.random_array((n, width), density=20 / width, random_state=rng, format="csr")
+    X = sp.hstack([X, sp.csr_array((points := data_for(model, n, classes=classes))[0])], "csr")
+    return X, points[1]
 
 
 def data_for(estimator, n=300, d=4, classes=2, seed=0):
