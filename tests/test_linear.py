@@ -5,6 +5,7 @@ import threading
 
 import clarabel
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
@@ -347,10 +348,13 @@ def test_a_huge_c_on_separable_rows(model):
     assert_certified(clone(model).set_params(C=1e4).fit(X, y), X, y)
 
 
-@pytest.mark.parametrize("form", [np.asarray, np.float32, np.ndarray.tolist, sp.csc_array])
-@pytest.mark.parametrize(("kind", "classes"), [(LinearSVC, 2), (LinearSVC, 3), (LinearSVR, 2)])
-def test_predictions_and_their_errors_are_scikit_learns(kind, classes, form):
-    X, y = data_for(kind(), classes=classes)
+@pytest.mark.parametrize(
+    "form", [np.asarray, np.float32, np.ndarray.tolist, sp.csc_array, sp.csr_matrix, pd.DataFrame]
+)
+@pytest.mark.parametrize("classes", [0, 2, 3, 11], ids="{} classes".format)
+def test_predictions_and_their_errors_are_scikit_learns(classes, form):
+    kind = LinearSVC if classes else LinearSVR
+    X, y = data_for(kind(), classes=classes or 2)
     ours, theirs = kind().fit(X, y), getattr(svm, kind.__name__)()
     ours.coef_[..., 1] = 0
     vars(theirs).update({name: it for name, it in vars(ours).items() if name.endswith("_")})
@@ -360,3 +364,25 @@ def test_predictions_and_their_errors_are_scikit_learns(kind, classes, form):
         X[7, 1] = bad
         with pytest.raises(ValueError, match=message):
             ours.predict(form(X))
+
+
+@pytest.mark.parametrize("form", [np.float32, sp.csr_array])
+def test_many_rows_are_predicted_in_parts_and_by_a_sparsified_model(form):
+    X, y = overlapping(5000, d=60, classes=5)
+    model, X = LinearSVC(n_jobs=2).fit(X[:200], y[:200]), form(X)
+    expected = X @ model.coef_.T + model.intercept_
+    assert_allclose(model.decision_function(X), expected, atol=1e-12)
+    assert_allclose(model.sparsify().decision_function(X), expected, atol=1e-12)
+    model.coef_ = np.ones((5, 3))
+    with pytest.raises(ValueError, match="60 features, but coef_ has 3"):
+        model.predict(X)
+
+
+def test_a_frame_must_have_the_columns_of_the_fit():
+    X, y = overlapping(50, d=3)
+    frame = pd.DataFrame(X, columns=list("abc")).astype({"a": int, "b": bool})
+    model = LinearSVC().fit(frame, y)
+    expected = frame.to_numpy(float) @ model.coef_[0] + model.intercept_
+    assert_allclose(model.decision_function(frame), expected)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[list("bac")])

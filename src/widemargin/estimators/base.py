@@ -231,12 +231,10 @@ class KernelEstimator(RemembersValidParameters, BaseEstimator, metaclass=ABCMeta
     def _validate_new_data(self, X: Any) -> Matrix:
         if isinstance(self._model.kernel, CallableKernel):
             return validate_data(self, _indexable(X), reset=False, skip_check_array=True)
-        if validation.is_small_and_clean(X, self.n_features_in_) and not hasattr(
-            self, "feature_names_in_"
-        ):
-            return X
         if isinstance(self._model.kernel, PrecomputedKernel) and sp.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
+        if validation.is_clean(X, self.n_features_in_) and not hasattr(self, "feature_names_in_"):
+            return validation.canonical(X)
         return validation.canonical(validate_data(self, X, reset=False, **validation.ARRAY_RULES))
 
     def _map_decisions(

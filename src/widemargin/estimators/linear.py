@@ -13,7 +13,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model._base import LinearClassifierMixin, LinearModel, SparseCoefMixin
 from sklearn.utils import Tags, assert_all_finite, check_X_y
 from sklearn.utils._param_validation import Interval, StrOptions, validate_params
-from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.arrays import Chunked, Floats, Matrix
@@ -25,6 +24,7 @@ from widemargin.estimators.parameters import (
     documented,
     keep_parameters,
 )
+from widemargin.linear_model import Decisions, decide
 from widemargin.runtime.threads import Team
 from widemargin.solvers.certificate import Certificate, worst_of
 from widemargin.solvers.linear.design import Features
@@ -70,6 +70,7 @@ class LinearEstimator(RemembersValidParameters, BaseEstimator, metaclass=ABCMeta
     max_iter: int
     n_jobs: int | None
     coef_: Floats
+    intercept_: Floats | float
     certificate_: Certificate
 
     def __sklearn_tags__(self) -> Tags:
@@ -123,20 +124,30 @@ class LinearEstimator(RemembersValidParameters, BaseEstimator, metaclass=ABCMeta
             warnings.warn(text, ConvergenceWarning, stacklevel=3)
         return self
 
-    def _decision_function(self, X: Any) -> Floats:
+    def _decide(self, X: Any) -> Decisions:
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
-        coef, has_names = self.coef_, hasattr(self, "feature_names_in_")
-        is_sparse = sp.issparse(X) or sp.issparse(coef)
-        if has_names or not validation.is_small_and_clean(X, coef.shape[-1]):
-            rules = {"accept_sparse": ["csr", "csc", "coo"], "ensure_all_finite": is_sparse}
-            X = validate_data(self, X, reset=False, **rules)
-        with np.errstate(invalid="ignore"):
-            values = safe_sparse_dot(X, coef.T, dense_output=True) if is_sparse else X @ coef.T
-        # Every cell of X shows in each function's values, which saves a pass over it.
-        if not np.isfinite(values.reshape(len(values), -1)[:, 0]).all():
+        X = self._validate_new_data(X)
+        decisions = decide(X, self.coef_, self.intercept_, self.n_jobs)
+        if not decisions.are_finite or sp.issparse(self.coef_):
             assert_all_finite(X, input_name="X", estimator_name=type(self).__name__)
-        return values + self.intercept_
+        return decisions
+
+    def _validate_new_data(self, X: Any) -> Matrix:
+        """scikit-learn's check of the array takes longer than the prediction, so most skip it."""
+        width = self.coef_.shape[-1]
+        if validation.is_plain(X, width) and not hasattr(self, "feature_names_in_"):
+            return X
+        if _is_frame_of_numbers(X):
+            validate_data(self, X, reset=False, skip_check_array=True)
+            return X.to_numpy(np.float64)
+        rules = validation.ARRAY_RULES | {"order": None, "ensure_all_finite": False}
+        return validate_data(self, X, reset=False, **rules)
+
+
+def _is_frame_of_numbers(X: Any) -> bool:
+    is_frame = hasattr(X, "iloc") and X.ndim == 2 and not X.empty
+    return is_frame and all(isinstance(it, np.dtype) and it.kind in "fiub" for it in set(X.dtypes))
 
 
 def _trainer(X: Matrix, *settings: Any) -> LinearTrainer:
@@ -219,14 +230,14 @@ class LinearSVC(dask_input.ScoresDask, LinearClassifierMixin, SparseCoefMixin, L
     @dask_input.lazy
     def decision_function(self, X: Any) -> Floats:
         """f(x) for each row and class. Two classes share one, positive for the second."""
-        values = self._decision_function(X)
+        values = self._decide(X).values
         return values[:, 0] if values.shape[1:] == (1,) else values
 
     @dask_input.lazy
     def predict(self, X: Any) -> Any:
         """The class with the highest f(x) for each row."""
-        values = self.decision_function(X)
-        return self.classes_.take(values > 0 if values.ndim == 1 else values.argmax(axis=1))
+        winners = self._decide(X).winners
+        return self.classes_.take(winners)
 
 
 @documented
@@ -267,7 +278,6 @@ class LinearSVR(dask_input.ScoresDask, RegressorMixin, LinearEstimator, LinearMo
         keep_parameters(self, locals())
 
     epsilon: float
-    predict = dask_input.lazy(LinearModel.predict)
 
     def _plan(self, y: Any, weights: Floats) -> Callable[[LinearTrainer], LinearFit]:
         targets, squared = validation.check_quantities(y), self.loss.startswith("squared")
@@ -275,6 +285,11 @@ class LinearSVR(dask_input.ScoresDask, RegressorMixin, LinearEstimator, LinearMo
 
     def _publish(self, fit: LinearFit) -> None:
         self.coef_, self.certificate_ = fit.coef[0], fit.certificates[0]
+
+    @dask_input.lazy
+    def predict(self, X: Any) -> Floats:
+        """f(x) for each row."""
+        return self._decide(X).values[:, 0]
 
 
 @validate_params(

@@ -33,10 +33,10 @@ def check_training_data(estimator: Any, X: Any, y: Any) -> tuple[Matrix, Any]:
     if isinstance(X, Chunked):  # Its workers have checked the rows.
         validate_data(estimator, X.heading, y, skip_check_array=True)
         return X, None if y is None else check_targets(estimator, y, X.shape[0])
-    if is_small_and_clean(X) and _are_clean_targets(y, len(X)):
+    if is_clean(X) and _are_clean_targets(y, X.shape[0]):
         estimator.n_features_in_ = X.shape[1]
         vars(estimator).pop("feature_names_in_", None)
-        return X, y
+        return canonical(X), y
     checked = validate_data(estimator, X, y, **ARRAY_RULES)
     X, y = (checked, None) if y is None else checked
     return canonical(X), y
@@ -63,18 +63,24 @@ def canonical(X: Matrix) -> Matrix:
     return X
 
 
-def is_small_and_clean(X: Any, n_features: int | None = None) -> bool:
-    """Whether X is a few rows that would pass validation, which is slower than using them."""
+def is_plain(X: Any, n_features: int | None = None) -> bool:
+    """Whether validation would pass X on as it is, provided that it is finite."""
+    if type(X) is np.ndarray:
+        is_laid_out = X.flags.c_contiguous and X.flags.aligned
+    else:
+        is_laid_out = type(X) in (sp.csr_array, sp.csr_matrix)
     return (
-        type(X) is np.ndarray
-        and X.dtype == np.float64
+        is_laid_out
+        and X.dtype in (np.float64, np.float32)
         and X.ndim == 2
         and n_features in (None, X.shape[1])
-        and 0 < X.size < 100_000
-        and X.flags.c_contiguous
-        and X.flags.aligned
-        and bool(np.isfinite(X).all())
+        and X.size > 0
     )
+
+
+def is_clean(X: Any, n_features: int | None = None) -> bool:
+    """Whether X would pass validation, which takes longer than a small fit or prediction."""
+    return is_plain(X, n_features) and bool(np.isfinite(X.data if sp.issparse(X) else X).all())
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Floats:
@@ -104,7 +110,8 @@ def check_weights(sample_weight: Any, n_rows: int) -> Floats:
 
 def check_quantities(y: Any) -> Floats:
     """Regression targets, which may have come as objects or as text."""
-    return check_array(y.astype(np.float64), ensure_2d=False, input_name="y")
+    y = y.astype(np.float64)
+    return y if _are_clean_targets(y, len(y)) else check_array(y, ensure_2d=False, input_name="y")
 
 
 def encode_labels(y: Any, most: int = 1000) -> tuple[Any, Indices]:
