@@ -202,17 +202,53 @@ def test_data_frames_keep_their_names():
         model.predict(features[list("dcba")])
 
 
-@pytest.mark.parametrize("as_arrays", [False, True])
-def test_rows_and_targets_from_a_source_that_is_never_the_same_twice(as_arrays):
-    def draw(part):
-        values = np.random.default_rng().normal(size=len(part))
-        return part.assign(x=values, y=values)
+def restless_table():
+    """Its rows come in another order each time that it is read. Column y equals column x."""
 
-    table = dd.from_pandas(pd.DataFrame({"x": np.zeros(300)}), 3).map_partitions(draw)
-    X, y = table.shuffle("x")[["x"]], table.shuffle("x").y
-    if as_arrays:
-        X, y = (both := table.to_dask_array())[:, :1], both[:, 1]
-    assert LinearSVR(loss=SQUARED).fit(X, y).score(X, y) > 0.99
+    def read(part, columns=("x", "y", "weight")):
+        values = np.random.default_rng(part).normal(size=100)
+        return pd.DataFrame({"x": values, "y": values, "weight": 1.0}).sample(frac=1)[list(columns)]
+
+    return dd.from_map(read, range(3), meta=read(0))
+
+
+def sliced_array(table):
+    both = table.to_dask_array()
+    return both[:, :1], both[:, 1]
+
+
+@pytest.mark.parametrize(
+    "take",
+    [
+        lambda it: (it[["x"]], it.y, it.weight),
+        lambda it: (it.shuffle("x")[["x"]], it.shuffle("x").y),
+        lambda it: (2 * it[it.x < 1][["x"]] - it.x.mean(), it[it.x < 1].y),
+        sliced_array,
+        lambda it: ((held := it.persist())[["x"]].values, held.y.values),
+    ],
+)
+def test_rows_and_targets_from_one_reading_of_a_source_that_changes(take):
+    data = take(restless_table())
+    assert LinearSVR(loss=SQUARED).fit(*data).score(*data) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("take", "culprit"),
+    [
+        (lambda it: (it[["x"]].values, it.y.values), "X"),
+        (lambda it: (it[["x"]], it.y.to_dask_array()), "X"),
+        (lambda it: (it[["x"]], it.y.compute()), "X"),
+        (lambda it: (it[["x"]], it.y, np.arange(300)), "X"),
+        (lambda it: (it[["x"]].persist(), it.y), "y"),
+        (lambda it: ((held := it.persist())[["x"]], held.y, abs(it.x).values), "sample_weight"),
+    ],
+)
+def test_separate_readings_of_a_source_that_changes_are_refused(take, culprit):
+    data = take(restless_table())
+    model = LinearSVR(loss=SQUARED).fit(data[0].compute(), np.arange(300))
+    for use in model.score, model.fit:
+        with pytest.raises(ValueError, match=f"^{culprit} came out different.*persist"):
+            use(*data)
 
 
 def test_predictions_are_of_the_model_at_the_time_and_read_nothing_until_asked():
@@ -403,7 +439,20 @@ def test_a_linear_fit_goes_on_when_a_worker_dies(client):
 
 
 def test_rows_that_change_when_they_are_recomputed_end_the_fit(client):
-    X, y = overlapping(4000)
+    X, _ = overlapping(4000)
     noisy = chunked(X).map_blocks(lambda it: it + np.random.default_rng().normal(size=it.shape))
     with listening(killer(client, "play_round", 1)[0]), pytest.raises(RuntimeError, match="differ"):
-        SVC().fit(noisy, y)
+        SVC().fit(noisy, noisy[:, 0] > 0)
+
+
+def test_a_worker_that_dies_between_the_targets_and_the_rows_is_noticed(client, tmp_path):
+    def die_once(part):
+        if len(part) == 100 and not (mark := tmp_path / "died").exists():
+            mark.touch()
+            os._exit(1)
+        return part
+
+    table = restless_table()
+    client.wait_for_workers(2, timeout=120)
+    with pytest.raises(ValueError, match="came out different"):
+        LinearSVR(loss=SQUARED).fit(table[["x"]].map_partitions(die_once), table.y)

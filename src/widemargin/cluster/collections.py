@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import dask
@@ -13,40 +13,23 @@ from distributed import Client, Future, get_client, rejoin, secede
 from distributed.utils import thread_state
 
 from widemargin.arrays import Matrix, Values
+from widemargin.cluster.alignment import is_frame, require_alike, share_a_reading, together
 from widemargin.cluster.chunks import Chunks
-from widemargin.cluster.host import Chunk
+from widemargin.cluster.host import Chunk, checksum
 from widemargin.cluster.link import Link
-
-
-def _is_frame(collection: Any) -> bool:
-    return hasattr(type(collection), "to_dask_array")  # A `Delayed` has every attribute.
 
 
 def whole_rows(X: Any) -> Any:
     """A Dask array whose chunks each have all the features."""
-    if not (isinstance(X, da.Array) or _is_frame(X)):
+    if not (isinstance(X, da.Array) or is_frame(X)):
         raise TypeError(f"X must be a Dask array or data frame, but is a {type(X).__name__}.")
     if X.ndim != 2:
         raise ValueError(f"X must have two dimensions, rows and features, but has {X.ndim}.")
-    if _is_frame(X):
+    if is_frame(X):
         return X.to_dask_array()
     if np.isnan(X.shape[1]):
         raise ValueError("The number of features in X is unknown. Call X.compute_chunk_sizes().")
     return X.rechunk({1: -1})
-
-
-def _together(run: Callable[..., Any], *values: Any) -> list[Any]:
-    """Apply `dask.persist` or `dask.compute` to the lazy values.
-
-    Apart, X and y would each repeat a shuffle that they share, and end up in different orders.
-    """
-    results = list(values)
-    lazy = [i for i, it in enumerate(values) if dask.is_dask_collection(it)]
-    for is_frame in True, False:  # Dask does not optimise arrays and frames in one graph.
-        places = [i for i in lazy if _is_frame(values[i]) == is_frame]
-        for i, result in zip(places, run(*(values[i] for i in places)), strict=True):
-            results[i] = result
-    return results
 
 
 @contextlib.contextmanager
@@ -59,11 +42,43 @@ def spread(
         if hasattr(thread_state, "execution_state"):
             secede()  # A fit that is itself a task must leave its thread to those it waits for.
             stack.callback(rejoin)
+        departures = _departures(client)
         chunks, found = _submit(client, X, columns, check)
         link = stack.enter_context(contextlib.closing(Link(client, chunks)))
         stack.callback(client.cancel, list(found.values()))
         rows, found = Chunks(link, len(chunks)), client.gather(found)
-        yield rows, [found.get(i, it) for i, it in enumerate(columns)]
+        values = [found.get(i, it) for i, it in enumerate(columns)]
+        # After a loss, Dask reads a source again for whichever of its results went missing.
+        is_one_reading = share_a_reading(X, columns) and _departures(client) <= departures
+        if any(it is not None for it in columns) and not is_one_reading:
+            first = [np.concatenate(rows.map(_stamps)), *values]
+            require_alike(first, _reading(X, columns, check, client))
+        yield rows, values
+
+
+def _departures(client: Client) -> set[float]:
+    """When workers left the cluster."""
+    return {when for when, it in client.get_events("all") if it.get("action") == "remove-worker"}
+
+
+def _stamps(X: Matrix) -> Values:
+    """A chunk's checksum, for each of its rows."""
+    return np.full(X.shape[0], checksum(X), np.uint32)
+
+
+def _reading(
+    X: Any, columns: Sequence[Any], check: Callable[[Any], Matrix], client: Client | None = None
+) -> list[Any]:
+    """The stamps of X and the columns' values, in new tasks that no earlier result can answer."""
+    stamps = map_rows(lambda block: _stamps(check(block)), X, np.empty(0, np.uint32))
+    return [stamps.compute(scheduler=client)] + [
+        _joined(it).compute(scheduler=client) if dask.is_dask_collection(it) else it
+        for it in columns
+    ]
+
+
+def _joined(column: Any) -> Any:
+    return dask.delayed(np.asarray, pure=False)(column)
 
 
 def _submit(
@@ -71,11 +86,11 @@ def _submit(
 ) -> tuple[list[Future], dict[int, Future]]:
     """Start on the chunks, and on each lazy column. What they are made from is not kept."""
     whole_rows(X)  # It may be refused, and then nothing should have started.
-    X, *columns = _together(functools.partial(dask.persist, scheduler=client), X, *columns)
-    load, join = (dask.delayed(it, pure=False) for it in (_load, np.asarray))
+    X, *columns = together(functools.partial(dask.persist, scheduler=client), X, *columns)
+    load = dask.delayed(_load, pure=False)
     chunks = client.compute([load(block, check) for block in whole_rows(X).to_delayed().ravel()])
     lazy = {i: it for i, it in enumerate(columns) if dask.is_dask_collection(it)}
-    return chunks, {i: client.compute(join(it)) for i, it in lazy.items()}
+    return chunks, {i: client.compute(_joined(it)) for i, it in lazy.items()}
 
 
 def _load(block: Any, check: Callable[[Any], Matrix]) -> Chunk:
@@ -110,13 +125,19 @@ def _apply(blocks: list[Any], function: Callable[[Any], Values], empty: Values) 
 
 
 def answers_beside(
-    function: Callable[[Any], Values], X: Any, sample: Values, *columns: Any
+    function: Callable[[Any], Values],
+    X: Any,
+    sample: Values,
+    columns: list[Any],
+    check: Callable[[Any], Matrix],
 ) -> list[Any]:
     """What `map_rows` gives and the columns, computed so that their rows agree."""
-    if not _is_frame(X):
-        return _together(dask.compute, map_rows(function, X, sample), *columns)
+    if not share_a_reading(X, columns):
+        require_alike(_reading(X, columns, check), _reading(X, columns, check))
+    if not is_frame(X):
+        return together(dask.compute, map_rows(function, X, sample), *columns)
 
     def answer(part: Any) -> Any:
         return pd.Series(_apply([part.to_numpy()], function, sample))
 
-    return _together(dask.compute, X.map_partitions(answer, meta=pd.Series(sample)), *columns)
+    return together(dask.compute, X.map_partitions(answer, meta=pd.Series(sample)), *columns)

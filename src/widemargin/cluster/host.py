@@ -11,18 +11,28 @@ import numpy as np
 import scipy.sparse as sp
 from distributed import get_worker
 
-from widemargin.arrays import Matrix
+from widemargin.arrays import Matrix, Values
 from widemargin.runtime import blas
 from widemargin.runtime.threads import Team
+
+
+def _arrays(X: Matrix) -> tuple[Values, ...]:
+    return (X.data, X.indices, X.indptr) if sp.issparse(X) else (X,)
+
+
+def checksum(X: Matrix) -> int:
+    total = 0
+    for array in _arrays(X):
+        total = zlib.crc32(np.ascontiguousarray(array).data, total)
+    return total
 
 
 class Chunk:
     """Some rows of the data. It is a task's result, so Dask can spill, move and recompute it."""
 
     def __init__(self, X: Matrix) -> None:
-        arrays = (X.data, X.indices, X.indptr) if sp.issparse(X) else (X,)
-        self.X, self.nbytes = X, sum(it.nbytes for it in arrays)
-        self.checksums = [zlib.crc32(np.ascontiguousarray(it).data) for it in arrays]
+        self.X, self.checksum = X, checksum(X)
+        self.nbytes = sum(it.nbytes for it in _arrays(X))
         self._layout: Any = None
 
     def __sizeof__(self) -> int:
@@ -53,7 +63,7 @@ class Host:
         self._states: dict[str, dict[Any, Any]] = {}
 
     async def call(self, common: bytes, jobs: bytes) -> bytes:
-        """Return the checksums and the answer of each chunk that is here, and the time taken.
+        """Return the checksum and the answer of each chunk that is here, and the time taken.
 
         This is a coroutine because only the worker's event loop may read its store.
         """
@@ -65,7 +75,7 @@ class Host:
             with Team(worker.state.nthreads) as team, blas.single_threaded():
                 with np.errstate(all="ignore"):
                     result = function(Site(chunk, state, team), *shared, *own)
-                answers[key] = chunk.checksums, result
+                answers[key] = chunk.checksum, result
 
         for key, own in pickle.loads(jobs).items():
             if key in worker.data:

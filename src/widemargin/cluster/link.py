@@ -37,7 +37,7 @@ class Link:
         self._homes: list[str] = []
         self._hosts: dict[str, Future] = {}
         self._actors: dict[str, Any] = {}
-        self._checksums: dict[int, list[int]] = {}
+        self._checksums: dict[int, int] = {}
 
     def close(self) -> None:
         """Free all that the fit holds on the workers, whoever still refers to it."""
@@ -84,8 +84,8 @@ class Link:
         keys = {i: self._chunks[i].key for i in own}
         return {i: self._unchanged(i, *answers[key]) for i, key in keys.items() if key in answers}
 
-    def _unchanged(self, index: int, checksums: list[int], answer: Any) -> Any:
-        if self._checksums.setdefault(index, checksums) != checksums:
+    def _unchanged(self, index: int, checksum: int, answer: Any) -> Any:
+        if self._checksums.setdefault(index, checksum) != checksum:
             raise RuntimeError(
                 f"Chunk {index} of X was lost with its worker, and came out different when Dask "
                 "computed it again. Make X repeatable, or write it to disk and read it from there."

@@ -122,7 +122,8 @@ class ScoresDask:
             from widemargin.cluster import collections
 
             job = _by_chunk(self, "predict", X)
-            predicted, y, sample_weight = collections.answers_beside(*job, y, sample_weight)
+            columns = [y, sample_weight]
+            predicted, y, sample_weight = collections.answers_beside(*job, columns, _checked)
         else:
             predicted = self.predict(X)
         metric = accuracy_score if is_classifier(self) else r2_score
