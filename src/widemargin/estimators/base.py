@@ -65,7 +65,7 @@ class KernelEstimator(RemembersValidParameters, BaseEstimator, metaclass=ABCMeta
     max_time: float | None
     warm_start: bool
     n_jobs: int | None
-    device: str = "cpu"  # for pickles that have none
+    device: str
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -76,7 +76,7 @@ class SearchEstimator(BaseEstimator, metaclass=ABCMeta):
     verbose: bool | int
     max_time: float | None
     n_jobs: int | None
-    device: str = "cpu"  # for pickles that have none
+    device: str
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
