@@ -151,11 +151,13 @@ def _judge_tube(model: Any, errors: np.ndarray, beta: np.ndarray, costs: np.ndar
         _judge(errors, up, zeros, costs, up.sum()),
         _judge(errors, down, -costs, zeros, -up.sum()),
     )
-    inside = np.abs(beta) < costs * (1 - 1e-12)
-    narrowest = np.abs(errors[inside]).max(initial=0.0)
+    # Rows below their bound must be within the tube, and support vectors not inside it. The width
+    # that suits the intercept best is halfway between the two demands.
+    narrowest = np.abs(errors[np.abs(beta) < costs * (1 - 1e-12)]).max(initial=0.0)
+    widest = (np.sign(beta) * errors)[beta != 0].min()
     return Optimality(
         max(side.violation for side in sides),
-        judge(narrowest).intercept_error,
+        judge(max(0.0, narrowest + widest) / 2).intercept_error,
         max(used - 1, *(side.infeasibility for side in sides)),
     )
 

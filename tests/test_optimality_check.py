@@ -30,5 +30,8 @@ def test_it_does_so_for_the_other_kinds(kind):
     shifted.intercept_[-1] += 0.02
     assert optimality.check(shifted, X, y).intercept_error > 0.009
 
+    if kind in (svm.SVR, svm.NuSVR):
+        assert optimality.check(shifted, X, y).intercept_error == pytest.approx(0.02, abs=0.0011)
+
     other = {"C": 0.999} if kind is svm.SVR else {"nu": 0.501 if kind is svm.NuSVC else 0.499}
     assert optimality.check(kind().fit(X, y).set_params(**other), X, y).infeasibility > 1e-4
