@@ -192,3 +192,12 @@ def test_a_nu_tube_that_closes_gives_the_model_without_one(kernel):
     model = NuSVR(kernel=kernel, gamma=4, C=50, nu=0.2).fit(X, y)
     assert_optimal(model, X, y)
     assert_allclose(model.predict(X), y, atol=1e-3)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("nu", [0.1, 0.6, 1.0])
+def test_nu_svr_is_the_svr_of_the_epsilon_that_it_finds(kernel, nu):
+    X, y = data_for(NuSVR())
+    model = NuSVR(kernel=kernel, nu=nu, tol=1e-8).fit(X, y + 50)
+    twin = SVR(kernel=kernel, epsilon=model.epsilon_, tol=1e-8).fit(X, y + 50)
+    assert_allclose(model.predict(X), twin.predict(X), atol=1e-5)

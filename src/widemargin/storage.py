@@ -37,7 +37,7 @@ _CLASSES: dict[str, Any] = {
 }
 _KINDS = {cls: kind for kind, cls in _CLASSES.items()}
 _COMMON = "n_features_in", "feature_names_in", "classes", "n_iter"
-_OF_KERNELS = "class_weight", "support", "shape_fit"
+_OF_KERNELS = "class_weight", "support", "shape_fit", "epsilon"
 _OF_LINES = "coef", "intercept", "path", "loss_path", "path_steps"
 _OF_SEARCHES = "cv_results", "best_params", "best_score", "best_index", "n_splits", "refit_time"
 

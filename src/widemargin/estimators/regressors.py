@@ -9,13 +9,14 @@ from typing import Any, ClassVar
 from sklearn.base import RegressorMixin
 from sklearn.utils._param_validation import Interval
 
-from widemargin.arrays import Floats
+from widemargin.arrays import Floats, Matrix
 from widemargin.estimators import dask_input, validation
 from widemargin.estimators.base import Plan, SingleFunctionEstimator
 from widemargin.estimators.parameters import POSITIVE, documented, keep_parameters
 from widemargin.solvers.certificate import Certificate
 from widemargin.training.reductions import NuRegression, Reduction, Regression
 from widemargin.training.single import train_single
+from widemargin.training.trainer import Fitted
 
 
 class KernelRegressor(dask_input.ScoresDask, RegressorMixin, SingleFunctionEstimator):
@@ -100,6 +101,7 @@ class NuSVR(KernelRegressor):
     """ν-support vector regression, in place of `sklearn.svm.NuSVR`.
 
     It is `SVR` with the tube's width chosen so that at most `nu` of the rows lie outside it.
+    `epsilon_` is the half-width that the fit found.
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
@@ -134,3 +136,8 @@ class NuSVR(KernelRegressor):
 
     def _reduction(self) -> Reduction:
         return NuRegression(float(self.C), float(self.nu))
+
+    def _publish(self, X: Matrix, fitted: Fitted) -> None:
+        super()._publish(X, fitted)
+        if fitted.certificates:  # An adopted model was not fitted here.
+            self.epsilon_ = fitted.epsilon

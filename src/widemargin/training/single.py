@@ -27,9 +27,12 @@ def train_single(
 
     def learn(jobs: list[Job]) -> list[Function]:
         ((_, guess, effort),) = jobs
-        function = trainer.solve(reduction, task, guess, effort).function()
-        is_cut_short = function.certificate.status.endswith("limit")
-        if isinstance(reduction, NuRegression) and not is_cut_short:
+        solved = trainer.solve(reduction, task, guess, effort)
+        if not isinstance(reduction, NuRegression):
+            return [solved.function()]
+        upper_edge, lower_edge = solved.solution.offsets.tolist()
+        function = solved.function()._replace(epsilon=max(0.0, (upper_edge - lower_edge) / 2))
+        if not function.certificate.status.endswith("limit"):
             function = _without_tube(trainer, reduction, task, function, effort)
         return [function]
 
@@ -40,7 +43,8 @@ def train_single(
         function.coefficients[None],
         [function._replace(intercept=function.intercept + centre)],
     )
-    return Fitted(model, function.rows, [function.certificate], reduction.size_of_values(task.y))
+    size = reduction.size_of_values(task.y)
+    return Fitted(model, function.rows, [function.certificate], size, function.epsilon)
 
 
 def _without_tube(

@@ -21,6 +21,7 @@ class Function(NamedTuple):
     certificate: Certificate
     sigmoid: tuple[float, float] | None = None
     weights: Floats | None = None  # w, if the kernel is linear and it was found directly
+    epsilon: float = 0.0  # half the width of the tube that ν-SVR found
 
 
 class Solved(NamedTuple):

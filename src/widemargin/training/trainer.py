@@ -37,6 +37,7 @@ class Fitted(NamedTuple):
     support: Indices
     certificates: list[Certificate | None]  # one for each function; None if nothing was solved
     size_of_values: float = math.inf
+    epsilon: float = 0.0  # as in `Function`
 
 
 @dataclass

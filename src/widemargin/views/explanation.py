@@ -52,6 +52,8 @@ def explain(
             f"{type(svm).__name__} on X and y with the same settings and explain that, or use "
             "plot.boundary, plot.margins or report, which take this model."
         )
+    if function.subject.is_regressor and function.tube() is None:
+        raise ValueError("This NuSVR was saved without its epsilon_. Fit it again to explain it.")
     if isinstance(svm, GradientDescentSVC):
         return DescentExplanation(function, Writer(digits))
     if getattr(svm, "penalty", "l2") != "l2" or getattr(svm, "multi_class", "ovr") != "ovr":

@@ -137,10 +137,6 @@ class Function:
         return whole.pairs[pair]
 
     def tube(self) -> float | None:
-        """A regressor's ε. NuSVR does not keep the one it found, but its training rows show it."""
-        if hasattr(self.svm, "epsilon") and not self.subject.is_imported:
-            return float(self.svm.epsilon)
-        if not self.subject.is_training_set or not len(self.svm.support_):
-            return None
-        nearest = self.svm.support_[np.argsort(abs(self.svm._model.coefficients[0]))[:500]]
-        return float(abs(self.targets(nearest) - self(self.subject.take(nearest))).min())
+        """A regressor's ε, unless the model came from a file that has no record of it."""
+        epsilon = getattr(self.svm, "epsilon_", getattr(self.svm, "epsilon", None))
+        return None if epsilon is None or self.subject.is_imported else float(epsilon)

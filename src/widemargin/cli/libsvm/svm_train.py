@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from widemargin.arrays import Floats, Indices
 from widemargin.cli.libsvm import estimates
 from widemargin.cli.libsvm.flags import Settings
 from widemargin.cli.libsvm.problem import Problem
@@ -64,12 +63,8 @@ def _train(problem: Problem, team: Team) -> LibsvmModel:
     if settings.probability:
         model = _with_probabilities(model, problem, team)
     if not settings.quiet:
-        print(*_report(problem, fitted, model, team), sep="\n")
+        print(*_report(problem, fitted, model), sep="\n")
     return model
-
-
-def _values(model: LibsvmModel, problem: Problem, rows: Indices | slice, team: Team) -> Floats:
-    return np.concatenate([batch[0] for batch in model.decisions(problem.rows.X[rows], team)])
 
 
 def _with_probabilities(model: LibsvmModel, problem: Problem, team: Team) -> LibsvmModel:
@@ -77,14 +72,14 @@ def _with_probabilities(model: LibsvmModel, problem: Problem, team: Team) -> Lib
         errors = problem.targets - problem.held_out(5, team)
         return replace(model, laplace_scale=estimates.laplace_scale(errors))
     if problem.svm_type == "one_class":
-        marks = estimates.density_marks(_values(model, problem, slice(None), team))
-        if marks is None:
+        values = np.concatenate([batch[0] for batch in model.decisions(problem.rows.X, team)])
+        if (marks := estimates.density_marks(values)) is None:
             warnings.warn("too few rows on one side of the frontier for probabilities", None, 1)
         return replace(model, density_marks=marks)
     return model
 
 
-def _report(problem: Problem, fitted: Fitted, model: LibsvmModel, team: Team) -> Iterator[str]:
+def _report(problem: Problem, fitted: Fitted, model: LibsvmModel) -> Iterator[str]:
     """The lines that LIBSVM prints, for each decision function."""
     settings, n_functions = problem.settings, len(fitted.certificates)
     _, function, value = fitted.model.entries()
@@ -103,21 +98,10 @@ def _report(problem: Problem, fitted: Fitted, model: LibsvmModel, team: Team) ->
             objective *= (mean / settings.nu) ** 2
             yield f"C = {mean / settings.nu:f}"
         elif problem.svm_type == "nu_svr":
-            yield f"epsilon = {_tube_width(problem, fitted, model, team):f}"
+            yield f"epsilon = {fitted.epsilon:f}"
         elif problem.svm_type != "one_class" and not np.ptp(factors[group]):
             yield f"nu = {mean / (settings.cost * factors[group[0]]):f}"
         yield f"obj = {objective:f}, rho = {0.0 - fitted.model.intercepts[index]:f}"
         yield f"nSV = {n_support[index]}, nBSV = {certificate.n_bounded}"
     if problem.labels is not None:
         yield f"Total nSV = {len(fitted.support)}"
-
-
-def _tube_width(problem: Problem, fitted: Fitted, model: LibsvmModel, team: Team) -> float:
-    """Free support vectors lie on the tube's edge, and the others beyond it."""
-    rows = fitted.support
-    if not len(rows):
-        return 0.0
-    if (is_free := np.abs(fitted.model.coefficients[0]) < problem.settings.cost).any():
-        rows = rows[is_free][:64]
-    errors = np.abs(problem.targets[rows] - _values(model, problem, rows, team))
-    return float(errors.mean() if is_free.any() else errors.min())
