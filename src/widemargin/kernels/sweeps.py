@@ -61,32 +61,30 @@ def _apply_formula(tile: Values, count: int, formula: Formula, norms: Values) ->
     """Turn inner products into kernel values; `norms` has the targets', then the sources'."""
     kind, gamma, coef0, degree = formula
     width = simd.lanes(tile, PANEL)
-    step = simd.lanes(tile, _STRIP)
-    for lane in range(0, width, step):
-        if kind == EXPONENTIAL:
-            target_norms = simd.load(norms, lane, _STRIP)
-            for j in range(count):
-                at = j * width + lane
-                both_norms = target_norms + simd.element(norms, width + j)
-                distance = simd.fma(simd.load(tile, at, _STRIP), -2.0, both_norms)
-                exponent = simd.maximum(distance * (-gamma * _LOG2_E), _UNDERFLOW)
-                simd.store(tile, at, simd.exp2(simd.minimum(exponent, 0.0)))
-            continue
-        for at in range(lane, count * width, width):
-            base = simd.fma(simd.load(tile, at, _STRIP), gamma, coef0)
-            if kind == SIGMOID:
-                exponent = simd.minimum(simd.maximum(base * (2 * _LOG2_E), -64.0), 64.0)
-                # The last term is zero, or NaN if the inner product overflowed.
-                value = 1.0 - 2.0 / (simd.exp2(exponent) + 1.0) + (base - base)
-            else:
-                value = simd.zeros(tile, _STRIP) + 1.0
-                power = degree
-                while power:
-                    if power & 1:
-                        value = value * base
-                    base = base * base
-                    power >>= 1
-            simd.store(tile, at, value)
+    if kind == EXPONENTIAL:  # In two short loops, whose turns the processor can overlap.
+        target_norms = simd.load(norms, 0, PANEL)
+        for j in range(count):
+            both_norms = target_norms + simd.element(norms, width + j)
+            distance = simd.absolute(simd.fma(simd.load(tile, j * width, PANEL), -2.0, both_norms))
+            simd.store(tile, j * width, simd.maximum(distance * (-gamma * _LOG2_E), _UNDERFLOW))
+        for at in range(0, count * width, width):
+            simd.store(tile, at, simd.exp2(simd.load(tile, at, PANEL)))
+        return
+    for at in range(0, count * width, simd.lanes(tile, _STRIP)):
+        base = simd.fma(simd.load(tile, at, _STRIP), gamma, coef0)
+        if kind == SIGMOID:
+            exponent = simd.minimum(simd.maximum(base * (2 * _LOG2_E), -64.0), 64.0)
+            # The last term is zero, or NaN if the inner product overflowed.
+            value = 1.0 - 2.0 / (simd.exp2(exponent) + 1.0) + (base - base)
+        else:
+            value = simd.zeros(tile, _STRIP) + 1.0
+            power = degree
+            while power:
+                if power & 1:
+                    value = value * base
+                base = base * base
+                power >>= 1
+        simd.store(tile, at, value)
 
 
 @subroutine
