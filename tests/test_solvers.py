@@ -67,8 +67,8 @@ def test_the_optimum_is_clarabels(per_row, n_groups, megabytes):
     by_row = np.bincount(qp.row_of, beta)
     assert_allclose(qp.target @ beta - by_row @ K @ by_row / 2, objective, rtol=1e-7)
     assert_allclose(
-        [certificate.dual_objective, certificate.primal_objective], objective, rtol=1e-7
-    )
+        [certificate.dual_objective, certificate.primal_objective], objective, rtol=1e-6
+    )  # Rows far from the margin keep their values from float32.
     assert_allclose(offsets, expected_offsets, atol=1e-4)
 
 
@@ -79,7 +79,8 @@ def test_survey_and_select_match_sorting():
     residual = qp.target - point.f[qp.row_of]
     violation, n_free = selection.survey(qp, point, extremes)
     choice = selection.Choice.of_size(400)
-    selection.select(qp, point, extremes, n_free, n_free, 7, np.inf, 0.0, 0, choice)
+    wish = selection.Wish(n_free, 7, np.inf, 0.0, 0)
+    selection.select(qp, point, extremes, n_free, wish, choice)
 
     assert n_free == 80
     for group, inside in enumerate(group_matrix(qp).astype(bool)):

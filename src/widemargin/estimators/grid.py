@@ -33,6 +33,7 @@ class _Learner:
     X: Matrix
     y: Floats | Indices
     n_classes: int  # 0 for a regression
+    wants_values: bool
     deadline: float
     cache: Cache
     team: Team
@@ -63,6 +64,7 @@ class _Learner:
                 self.y,
                 self.n_classes,
                 lambda done: self.progress.advance(done * share),
+                wants_values=self.wants_values,
             )
         except ScaleError:
             return None
@@ -95,7 +97,7 @@ class Grid(_Learner):
 
         def record(gamma: Any, places: list[int], paths: Paths | None) -> None:
             for column, place in enumerate(places):
-                scores = [Score(np.nan)] * len(by_gamma[gamma])
+                scores = [Score(np.nan, overflowed=True)] * len(by_gamma[gamma])
                 if paths is not None:
                     scores = self.scorer.score(place, [row[column] for row in paths])
                 for candidate, score in zip(by_gamma[gamma], scores, strict=False):
@@ -141,7 +143,7 @@ class Grid(_Learner):
     ) -> Iterator[Paths | None]:
         """The paths of each gamma on each split, each from a task of joblib's back end."""
         deadline = time.time() + self.deadline - time.perf_counter()
-        data = self.template, self.X, self.y, self.n_classes, deadline
+        data = self.template, self.X, self.y, self.n_classes, self.wants_values, deadline
         return joblib.Parallel(-1, batch_size=1, return_as="generator")(
             joblib.delayed(_as_task)(*data, by_gamma[gamma], self.weights[at], *self.splits[at])
             for gamma, at in jobs
@@ -153,6 +155,7 @@ def _as_task(
     X: Matrix,
     y: Floats | Indices,
     n_classes: int,
+    wants_values: bool,
     deadline: float,  # by the wall clock, which machines share
     candidates: list[Candidate],
     weights: Floats,
@@ -161,5 +164,5 @@ def _as_task(
     """A worker runs one task on each of its threads, so this uses no others."""
     deadline += time.perf_counter() - time.time()
     cache, progress = Cache(template.cache_size, revisited=True), Progress("", visible=False)
-    learner = _Learner(template, X, y, n_classes, deadline, cache, Team(1), progress)
+    learner = _Learner(template, X, y, n_classes, wants_values, deadline, cache, Team(1), progress)
     return learner.paths(candidates, weights, [Split(*split)], 0.0)

@@ -23,7 +23,8 @@ class Score(NamedTuple):
     value: float
     fit_time: float = 0.0
     score_time: float = 0.0
-    certificate: Certificate | None = None
+    shortfall: Certificate | None = None  # unless every fit was optimal
+    overflowed: bool = False
 
 
 class _Answers(BaseEstimator):
@@ -70,6 +71,7 @@ class Scorer:
             getattr(self._scorer, "_score_func", self._scorer)
         ).parameters
         weighted = weights is not None and "sample_weight" in parameters
+        self.wants_values = getattr(self._scorer, "_response_method", None) != "predict"
         self._X, self._y, self._tests = X, y, tests
         self._weights = weights if weighted else None
 
@@ -82,7 +84,7 @@ class Scorer:
                 started = time.perf_counter()
                 value = np.nan if result.is_noise else self._score(X, y, weights, result)
                 seconds = time.perf_counter() - started
-                scores.append(Score(value, result.seconds, seconds, result.certificate))
+                scores.append(Score(value, result.seconds, seconds, result.shortfall))
         return scores
 
     def _score(self, X: Matrix, y: Any, weights: Floats | None, result: HeldOut) -> float:

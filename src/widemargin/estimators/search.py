@@ -132,7 +132,8 @@ class SearchEstimator(BaseEstimator, metaclass=ABCMeta):
                 raise ValueError(f"{error}{template._scale_advice(rows)}") from None
             progress = Progress(type(self).__name__, visible=bool(self.verbose))
             with progress, Team(self.n_jobs) as team:
-                data = template, rows, targets, 0 if classes is None else len(classes)
+                n_classes = 0 if classes is None else len(classes)
+                data = template, rows, targets, n_classes, scorer.wants_values
                 deadline = started + _SEARCH_SHARE * limit
                 cache = Cache(template.cache_size, revisited=True)
                 folds = [it.weights for it in plain], splits
@@ -274,14 +275,13 @@ def _default_gamma(kernel: str, X: Matrix, weights: Floats) -> float:
 
 def _warn_of_gaps(grid: Grid) -> None:
     scores = [score for each in grid.scores.values() for score in each]
-    certificates = [score.certificate for score in scores if score.certificate]
-    if failed := len(scores) - len(certificates):
+    if failed := sum(score.overflowed for score in scores):
         text = f"{failed} of {len(scores)} fits overflowed float64, and their scores are NaN."
         warnings.warn(text, FitFailedWarning, stacklevel=3)
-    if short := sum(it.status != "optimal" for it in certificates):
+    if short := [score.shortfall for score in scores if score.shortfall]:
         warnings.warn(
-            f"{short} of {len(scores)} fits could not be proven optimal; the worst violation is "
-            f"{max(certificates, key=Certificate.rank).bound:.3g}. Scale X, or lower Cs.",
+            f"{len(short)} of {len(scores)} fits could not be proven optimal; the worst violation "
+            f"is {max(short, key=Certificate.rank).bound:.3g}. Scale X, or lower Cs.",
             ConvergenceWarning,
             stacklevel=3,
         )

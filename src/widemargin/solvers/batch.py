@@ -5,13 +5,14 @@ Pairs of classes, folds and searches make thousands of these, each with less ari
 hands over any problem that it cannot prove solved.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.arrays import Floats
+from widemargin.arrays import Floats, Indices
 from widemargin.kernels.formula_grams import DenseGram
 from widemargin.kernels.gram import Gram
 from widemargin.solvers import precision, stack
@@ -30,7 +31,8 @@ class Problem(NamedTuple):
     qp: QP
     sums: list[float]
     effort: Effort
-    start: Floats | Checkpoint  # a feasible point, or where a like problem on these rows ended
+    # A feasible point, or where a like problem on these rows ended, or its place in this batch.
+    start: Floats | Checkpoint | int
     growth: float = 1.0  # the factor by which that one's coefficients are likely to change
 
 
@@ -63,12 +65,14 @@ def solve(grams: list[Gram], problems: Sequence[Problem]) -> list[Solution]:
     for level, indices in by_level.items():
         if level is not None:
             batch = Batch(grams, level, [problems[index] for index in indices])
-            solutions.update(zip(indices, batch.solve(range(len(indices))), strict=True))
+            batch.solve(np.arange(len(indices)))
+            solutions |= {index: batch.solution(place) for place, index in enumerate(indices)}
     return [solutions[index] for index in range(len(problems))]
 
 
 def solve_alone(grams: list[Gram], problem: Problem) -> Solution:
     qp, sums, effort, start, growth = problem
+    assert not isinstance(start, int)
     with effort.team.out_of_turn():
         if not isinstance(start, Checkpoint):
             return precision.solve(grams, qp, start, effort)
@@ -80,42 +84,78 @@ class Batch:
     """Problems that are solved together, at one level of precision."""
 
     def __init__(self, grams: list[Gram], level: int, problems: Sequence[Problem]) -> None:
-        self._grams, self._level, self._problems = grams, level, problems
-        self._stack = _stacked(problems)
+        self._grams, self._level, self.problems = grams, level, problems
+        self._stack, gram = _stacked(problems), grams[level]
         self._largest = max((it.qp for it in problems), key=lambda qp: len(qp.target))
         self._has_rows = all(it.qp.rows is self._largest.rows for it in problems)
-        self.qps = [it.qp for it in problems]
-        self.is_intact = True  # It holds every solution that it has given.
+        self._errors = ErrorModel(
+            gram.source_factors, gram.target_factors, gram.roundoff, gram.drift(1, 1.0)
+        )
+        # The latest solutions, end to end, but for those that the batch has handed over.
+        self.point, self.offsets = self._stack.point, self._stack.offsets
+        self.states = Assessment(*self._stack.states.T[:-1])  # of arrays
+        self.handed_over: dict[int, Solution] = {}
 
-    def solve(self, indices: Sequence[int]) -> list[Solution]:
-        gram, effort = self._grams[self._level], self._problems[0].effort
-        errors = gram.source_factors, gram.target_factors, gram.roundoff, gram.drift(1, 1.0)
-        waiting, room = np.array(indices, np.intp), self._room(gram, effort)
+    @property
+    def is_intact(self) -> bool:
+        """Whether it can go on from every solution: none needed another precision."""
+        return all(it.checkpoint.level == self._level for it in self.handed_over.values())
+
+    def solve(self, indices: Indices) -> None:
+        effort, waiting = self.problems[0].effort, indices
+        room = self._room(self._grams[self._level], effort)
         while len(waiting):
             effort.team.check()
             with effort.team.out_of_turn():
-                done = stack.solve_some(self._stack, waiting, room, ErrorModel(*errors), effort.tol)
+                done = stack.solve_some(self._stack, waiting, room, self._errors, effort.tol)
             waiting = waiting[done:]
-        ends, counts, states = (
-            it.tolist() for it in (self._stack.ends, self._stack.counts, self._stack.states)
-        )
-        return [self._solution(i, ends[i : i + 2], counts[i], states[i]) for i in indices]
+        for index in indices.tolist():
+            self.handed_over.pop(index, None)
+            if not self._stack.counts[index, stack.IS_PROVEN]:
+                self.handed_over[index] = self._hand_over(index)
 
-    def widen(self, factor: float, indices: Sequence[int]) -> list[Solution]:
-        """Solve some of the problems again, with `factor` times their bounds and sums of zero."""
-        old = self._stack
-        qp = old.qp._replace(lower=factor * old.qp.lower, upper=factor * old.qp.upper)
-        point = Iterate(old.point.beta.copy(), old.point.f.copy())
-        self._stack = old._replace(qp=qp, point=point, offsets=np.zeros(old.offsets.shape))
-        old.growths.fill(factor)
-        old.counts[:, stack.LAST_STEP] = self._problems[0].effort.last_step()
-        old.counts[:, stack.STEPS] = 0
-        for index in indices:
-            (first, _), (stop, _) = old.ends[index : index + 2].tolist()
-            target, _, _, *rest = self.qps[index]
-            self.qps[index] = QP(target, qp.lower[first:stop], qp.upper[first:stop], *rest)
-            self._problems[index].effort.kernel_values = 0
-        return self.solve(indices)
+    def widen(self, factor: float, growths: Floats, indices: Indices) -> None:
+        """Scale every bound, where the sums are zero, and solve some again from where they are."""
+        qp, counts = self._stack.qp, self._stack.counts
+        for bounds in qp.lower, qp.upper:
+            bounds *= factor
+        self._stack.sources[:], self._stack.growths[:] = np.arange(len(counts)), growths
+        self.offsets[indices] = 0
+        counts[:, stack.LAST_STEP], counts[:, stack.STEPS] = self.problems[0].effort.last_step(), 0
+        self.solve(indices)
+
+    def qp(self, index: int) -> QP:
+        (first, _), (stop, _) = self._stack.ends[index : index + 2].tolist()
+        lower, upper = self._stack.qp.lower[first:stop], self._stack.qp.upper[first:stop]
+        return self.problems[index].qp._replace(lower=lower, upper=upper)
+
+    def solution(self, index: int) -> Solution:
+        """One solution, which holds until the batch is solved again."""
+        if index in self.handed_over:
+            return self.handed_over[index]
+        reached, effort = self._reached(index)
+        state = Assessment(*self._stack.states[index, :-1].tolist())
+        dtype = self._grams[self._level].dtype.__name__
+        proof = effort.certificate(state, Outcome.CONVERGED, proven=True, precision=dtype)
+        return Solution(*reached.point, self.offsets[index], state.ceiling, proof, reached)
+
+    def _reached(self, index: int) -> tuple[Checkpoint, Effort]:
+        """Where a problem stands, and its effort with what it took to get there."""
+        (first, first_row), (stop, stop_row) = self._stack.ends[index : index + 2].tolist()
+        effort, counts = self.problems[index].effort, self._stack.counts[index].tolist()
+        effort.steps, effort.steps_since_newton = counts[stack.STEPS], counts[stack.SINCE_NEWTON]
+        effort.kernel_values += counts[stack.ROWS] * (stop_row - first_row)
+        point = Iterate(self.point.beta[first:stop], self.point.f[first_row:stop_row])
+        return Checkpoint(self._level, point), effort
+
+    def _hand_over(self, index: int) -> Solution:
+        (reached, effort), size = self._reached(index), self._stack.states[index, -1]
+        start = self._stack.start[slice(*self._stack.ends[index : index + 2, 0])].copy()
+        with effort.team.out_of_turn():
+            solution = precision.resume(self._grams, self.qp(index), start, effort, reached, size)
+        if solution.checkpoint.level == self._level:  # It is the better one to go on from.
+            reached.point.beta[:], reached.point.f[:] = solution.checkpoint.point
+        return solution
 
     def _room(self, gram: Gram, effort: Effort) -> Room:
         space, n = Workspace.last_used(gram, self._largest, effort), len(self._largest.target)
@@ -127,42 +167,32 @@ class Batch:
         buffers = np.empty(space.store.values.shape[1]), np.empty(n), np.empty(n, np.intp)
         return Room(space.store, space.ws, space.shortcut, self._has_rows, *buffers)
 
-    def _solution(
-        self, index: int, ends: list[list[int]], counts: list[int], record: list[Any]
-    ) -> Solution:
-        (first, first_row), (stop, stop_row) = ends
-        qp, effort, (beta, f) = self.qps[index], self._problems[index].effort, self._stack.point
-        reached = Checkpoint(self._level, Iterate(beta[first:stop], f[first_row:stop_row]))
-        effort.steps, effort.steps_since_newton = counts[stack.STEPS], counts[stack.SINCE_NEWTON]
-        effort.kernel_values += counts[stack.ROWS] * len(qp.rows)
-        size, state = record.pop(), Assessment(*record)
-        if not counts[stack.IS_PROVEN]:
-            self.is_intact, start = False, self._stack.start[first:stop]
-            with effort.team.out_of_turn():
-                return precision.resume(self._grams, qp, start, effort, reached, size)
-        dtype = self._grams[self._level].dtype.__name__
-        proof = effort.certificate(state, Outcome.CONVERGED, proven=True, precision=dtype)
-        return Solution(*reached.point, self._stack.offsets[index], state.ceiling, proof, reached)
-
 
 def _stacked(problems: Sequence[Problem]) -> Stack:
     qps, sums, efforts, starts, growths = zip(*problems, strict=True)
-    points = [
-        it.point if isinstance(it, Checkpoint) else (it, np.zeros(len(qp.rows)))
-        for it, qp in zip(starts, qps, strict=True)
-    ]
-    point = Iterate(*map(np.concatenate, zip(*points, strict=True)))
+    ends = np.array([(0, 0), *((len(qp.target), len(qp.rows)) for qp in qps)]).cumsum(axis=0)
     counts = [
         (it.cache.working_set(len(qp.target)), it.last_step(), it.steps, 0, 0, 0)
         for it, qp in zip(efforts, qps, strict=True)
     ]
-    return Stack(
+    stacked = Stack(
         QP(*map(np.concatenate, zip(*qps, strict=True))),
-        np.array([(0, 0), *((len(qp.target), len(qp.rows)) for qp in qps)]).cumsum(axis=0),
-        point,
-        np.array([isinstance(it, Checkpoint) for it in starts]) * np.array(growths),
+        ends,
+        Iterate(*map(np.zeros, ends[-1])),
+        np.arange(len(qps)),
+        np.array(growths, float),
         np.array(sums, float),
-        np.empty(len(point.beta)),
+        np.empty(ends[-1, 0]),
         np.array(counts, np.intp),
         np.zeros((len(qps), len(Assessment._fields) + 1)),
     )
+    beta, f = stacked.point
+    bounds = itertools.pairwise(ends.tolist())
+    for index, (start, (first, stop)) in enumerate(zip(starts, bounds, strict=True)):
+        if isinstance(start, int):
+            stacked.sources[index] = start
+        elif isinstance(start, Checkpoint):
+            beta[first[0] : stop[0]], f[first[1] : stop[1]] = start.point
+        else:
+            beta[first[0] : stop[0]], stacked.growths[index] = start, 0.0
+    return stacked

@@ -89,6 +89,8 @@ def descend(
             outcome = rows.verdict(violation) or outcome
         if outcome is not Outcome.CONVERGED:
             break
+        if isinstance(rows, _LocalRows) and effort.cache.should_store(gram, qp, rows.n_free):
+            return solve_stored(gram, qp, point, tol, effort, whole=whole)
         if whole and effort.report:
             effort.report(violation)
 
@@ -103,11 +105,11 @@ def descend(
 class _LocalRows:
     def __init__(self, gram: Gram, qp: QP, point: Iterate, effort: Effort) -> None:
         self._gram, self._qp, self._point, self._effort = gram, qp, point, effort
-        self._extremes, self._n_free, self._round = np.empty((2, 2)), 0, 0
+        self._extremes, self.n_free, self._round = np.empty((2, 2)), 0, 0
         self._watch = Watch(gram, qp, point, effort)
 
     def survey(self) -> float:
-        violation, self._n_free = selection.survey(self._qp, self._point, self._extremes)
+        violation, self.n_free = selection.survey(self._qp, self._point, self._extremes)
         return violation
 
     def verdict(self, violation: float) -> Outcome | None:
@@ -115,7 +117,7 @@ class _LocalRows:
 
     def propose(self) -> Proposal:
         quota = Quota.of(len(self._qp.target), self._effort.cache.stored_limit(self._gram))
-        return propose(self._qp, self._point, self._extremes, self._n_free, quota, self._round)[0]
+        return propose(self._qp, self._point, self._extremes, self.n_free, quota, self._round)[0]
 
     def catch_up(self, move: Move) -> None:
         catch_up(self._gram, self._qp, self._point, move, self._effort)
@@ -152,7 +154,8 @@ def propose(
     most_free = min(n_free, size * 3 // 4) if n_free < size else size * 2 // 5
     n_groups = len(qp.group_starts) - 1
     per_side, choice = (size - most_free) // (2 * n_groups), selection.Choice.of_size(size)
-    selection.select(qp, point, extremes, n_free, most_free, per_side, np.inf, 0.25, seed, choice)
+    wish = selection.Wish(most_free, per_side, np.inf, 0.25, seed)
+    selection.select(qp, point, extremes, n_free, wish, choice)
     return Proposal(np.sort(choice.members[: choice.starts[n_groups]]), reduction), n_in_play
 
 

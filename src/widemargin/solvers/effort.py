@@ -55,6 +55,7 @@ class Cache:
         self.revisited, self._fewest_stored = revisited, 8192 if revisited else 2048
         self.total = self.share = int(min(max(megabytes, _SMALLEST_CACHE), 2**30) * _MEGABYTE)
         self._widest = math.isqrt(self.total // 64) // 32 * 32
+        self._is_divided = False
         self.class_rows: ClassRows | None = None
         self.local = threading.local()  # each thread's `memory`, and its latest `user`
 
@@ -81,6 +82,14 @@ class Cache:
         """The most variables that are solved from stored rows, and not a subset at a time."""
         return int(1.5 * self.stored_limit(gram))
 
+    def should_store(self, gram: Gram, qp: QP, n_free: int) -> bool:
+        """Whether a larger problem has so many free variables that its rows repay storing.
+
+        Those move in every round, and subsets would compute their rows again each time.
+        """
+        fits = len(qp.rows) ** 2 * np.dtype(gram.dtype).itemsize < self.total / 2
+        return fits and not self._is_divided and len(qp.target) < min(20 * gram.cost, 7) * n_free
+
     def block_bytes(self, n_variables: int) -> int:
         width = self.working_set(n_variables)
         return 8 * (width + 1) * (width + simd.WIDEST)
@@ -91,7 +100,7 @@ class Cache:
         rows = min(n, max(self.working_set(n), n // 8))
         need = self.block_bytes(n) + 8 * rows * row_length(n)
         count = max(1, min(wanted, self.total // need))
-        self.share = self.total // count
+        self.share, self._is_divided = self.total // count, True
         return count
 
     def release(self) -> None:

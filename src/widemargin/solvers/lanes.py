@@ -26,7 +26,7 @@ class WorkingSet(NamedTuple):
     rise_bar: Values
     fall_bar: Values
     diagonal: Values
-    block: Values
+    block: Values  # ends with the store itself
     past_beta: Floats  # two rows, for two earlier points
     past_residual: Values
     movers: Indices

@@ -14,6 +14,16 @@ _LOTS = 1024
 _RUN = 256  # variables
 
 
+class Wish(NamedTuple):
+    """Which variables to choose."""
+
+    most_free: int
+    per_side: int  # in each group, so many to rise and as many to fall
+    reach: float  # how far short of violating those may be
+    jitter: float  # the noise in their order, as a share of the violation
+    seed: int
+
+
 class Choice(NamedTuple):
     """Group g's chosen variables are `members[starts[g] : starts[g + 1]]`."""
 
@@ -67,25 +77,24 @@ def in_play(qp: QP, point: Iterate, extremes: Floats, margin: float) -> NDArray[
     return may_rise | ((point.beta > qp.lower) & (residual <= top + margin))
 
 
+@subroutine
+def select_all(qp: QP, choice: Choice) -> None:
+    """Choose every variable, in the rows' order. There must be one group, and one for each row."""
+    choice.starts[0], choice.starts[1] = 0, len(qp.rows)
+    for v in range(len(qp.rows)):
+        choice.members[qp.row_of[v]] = v
+
+
 @compiled
 def select(
-    qp: QP,
-    point: Iterate,
-    extremes: Floats,
-    n_free: int,
-    most_free: int,
-    per_side: int,
-    reach: float,
-    jitter: float,
-    seed: int,
-    choice: Choice,
+    qp: QP, point: Iterate, extremes: Floats, n_free: int, wish: Wish, choice: Choice
 ) -> None:
-    """Choose the free variables, and in each group `per_side` to rise and as many to fall.
+    """Choose the free variables, and in each group the keenest to rise and to fall.
 
-    Those are the keenest that come within `reach` of violating, give or take `jitter` times the
-    violation. The worst violators tend to be neighbours, and fixing only them upsets the rest, so
-    the noise matters. For that reason too, more than `most_free` free variables are drawn by lot.
+    The worst violators tend to be neighbours, and fixing only them upsets the rest. So there is
+    noise in their order, and if the free variables are too many, they are drawn by lot.
     """
+    most_free, per_side, reach, jitter, seed = wish
     count = kept = 0
     lucky = _LOTS * most_free // max(n_free, 1)
     members, starts, keys, heaps, shortlist = choice

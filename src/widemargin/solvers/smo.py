@@ -1,7 +1,8 @@
 """Second-order SMO on a working set, with kernel values from stored rows.
 
 A round chooses a working set, has its rows of K stored, moves pairs of its variables until its
-violation is a fraction of what it was, and updates f for the variables that moved.
+violation is a fraction of what it was, and updates f for the variables that moved. Where much of
+a small problem is free, the working set is the *whole* of it, and the rows are used as they lie.
 """
 
 from typing import NamedTuple
@@ -36,6 +37,7 @@ class Store(NamedTuple):
     slot_of: Indices  # for each of the problem's rows, or -1
     missing_rows: Indices  # what the caller must compute, as rows of the data
     missing_slots: Indices  # and where it goes
+    is_cheap: bool = False  # so that it does no harm to compute rows that may not be needed
 
 
 @subroutine
@@ -46,10 +48,11 @@ def _padded(count: int, like: Values) -> int:
 
 @subroutine
 def _fill_lanes(
-    qp: QP, point: Iterate, store: Store, ws: WorkingSet, unit: float
+    qp: QP, point: Iterate, store: Store, ws: WorkingSet, unit: float, is_whole: bool
 ) -> tuple[int, int]:
     """Lay the chosen variables out in lanes; return where the first group ends, and the last."""
     split = lane = 0
+    store_start = len(ws.block) - store.values.size
     for group in range(len(qp.group_starts) - 1):
         members = ws.choice.members[ws.choice.starts[group] : ws.choice.starts[group + 1]]
         offset = (ws.extremes[group, 0] + ws.extremes[group, 1]) / 2
@@ -63,7 +66,9 @@ def _fill_lanes(
                 ws.variable[lane], ws.column[lane], ws.before[lane] = v, column, point.beta[v]
                 residual = (qp.target[v] - point.f[column] - offset) / unit
                 ws.residual[lane] = min(max(residual, -_FAR), _FAR)
-                ws.diagonal[lane] = store.values[store.slot_of[column], column]
+                row = store.slot_of[column] * store.values.shape[1]
+                ws.diagonal[lane] = simd.element(store.values, row + column)
+                ws.line[lane] = store_start + row if is_whole else 0
                 set_bars(qp, point.beta, ws, lane)
             lane += 1
         split = lane if group == 0 else split
@@ -106,7 +111,7 @@ def _optimise(
 ) -> int:
     """Take SMO steps until the violation is within `goal` units, or `most` of them; count them."""
     span, block = simd.lanes(ws.block, SPAN), ws.block
-    lowest = simd.zeros(block, SPAN) - BARRED
+    far = simd.zeros(block, SPAN) + BARRED
     step, i_line, j_line, next_line = 0.0, 0, 0, width  # Line 0 is zeros.
     per_unit, stretch = 1 / unit, max(32, width // 6)
     next_stretch = stretch
@@ -115,19 +120,18 @@ def _optimise(
         violation, i, first, last, start = goal, -1, 0, 0, 0
         while start < width:
             stop = split if start < split else width
-            top = minus_bottom = lowest
+            top, bottom = 0.0 - far, far
             for at in range(start, stop, span):
                 change = simd.load(block, j_line + at, SPAN) - simd.load(block, i_line + at, SPAN)
                 residual = simd.fma(change, step, simd.load(ws.residual, at, SPAN))
                 simd.store(ws.residual, at, residual)
                 rising = residual - simd.load(ws.rise_bar, at, SPAN)
                 top = simd.maximum(simd.tag(rising, at), top)
-                falling = 0.0 - simd.load(ws.fall_bar, at, SPAN) - residual
-                minus_bottom = simd.maximum(falling, minus_bottom)
+                bottom = simd.minimum(residual + simd.load(ws.fall_bar, at, SPAN), bottom)
             best = simd.largest(top)
-            if best + simd.largest(minus_bottom) > violation:
-                violation = best + simd.largest(minus_bottom)
-                i, first, last = simd.tag_of(best), start, stop
+            gap = best + simd.largest(0.0 - bottom)
+            if gap > violation:
+                violation, i, first, last = gap, simd.tag_of(best), start, stop
             start = stop
         # If residuals overflow, a tag can be anything and a bar can fail.
         if not (first <= i < last and simd.element(ws.rise_bar, i) == 0):
@@ -147,12 +151,11 @@ def _optimise(
         gain = simd.zeros(block, SPAN)
         for at in range(first, last, span):
             slope = i_residual - simd.load(ws.residual, at, SPAN) - simd.load(ws.fall_bar, at, SPAN)
-            slope = simd.maximum(slope, 0.0)
             both = simd.load(ws.diagonal, at, SPAN) + i_diagonal
             curvature = simd.maximum(
                 simd.fma(simd.load(block, i_line + at, SPAN), -2.0, both), flat
             )
-            gain = simd.maximum(simd.tag(slope / curvature * slope, at), gain)
+            gain = simd.maximum(simd.tag(slope / curvature * simd.absolute(slope), at), gain)
         j = simd.tag_of(simd.largest(gain))
         j = j if first <= j < last else i
         j_slope = np.float64(i_residual) - simd.element(ws.residual, j)
@@ -220,6 +223,8 @@ def claim_slots(qp: QP, store: Store, ws: WorkingSet, members: Indices) -> int:
         if slot_of[position] < 0:
             slot_of[position] = store.missing_slots[missing] = ws.counts[SLOTS_USED]
             store.missing_rows[missing] = qp.rows[position]
+            for column in range(len(slot_of), _padded(len(slot_of), store.values)):
+                store.values[slot_of[position], column] = 0
             ws.counts[SLOTS_USED] += 1
             missing += 1
     ws.counts[ROWS] += missing
@@ -259,6 +264,7 @@ def advance(
     so they have no say in when this pauses.
     """
     counts, n_groups = ws.counts, len(qp.group_starts) - 1
+    may_be_whole = store.is_cheap and n_groups == 1 and len(qp.target) == len(qp.rows) <= largest
     row_work = 0
     if counts[MISSING] == 0:  # Otherwise this carries on after `NEEDS_ROWS`.
         counts[WORK] = 0
@@ -273,21 +279,14 @@ def advance(
         # Few newcomers at first: a poor model's violators seldom prove to be support vectors.
         newcomers = max(int(32 * 1.25 ** min(counts[ROUNDS], 16)), n_free // 2)
         newcomers = min(newcomers, largest // 4)
+        is_whole = may_be_whole and len(qp.rows) < 2.5 * n_free + 128
         if counts[MISSING] == 0:
-            per_side = max(1, newcomers // (2 * n_groups))
-            seed, reach = counts[ROUNDS], -0.3 * violation
-            selection.select(
-                qp,
-                point,
-                ws.extremes,
-                n_free,
-                largest - newcomers,
-                per_side,
-                reach,
-                0.1,
-                seed,
-                ws.choice,
-            )
+            if is_whole:
+                selection.select_all(qp, ws.choice)
+            else:
+                most_free, per_side = largest - newcomers, max(1, newcomers // (2 * n_groups))
+                wish = selection.Wish(most_free, per_side, -0.3 * violation, 0.1, counts[ROUNDS])
+                selection.select(qp, point, ws.extremes, n_free, wish, ws.choice)
             members = ws.choice.members[: ws.choice.starts[n_groups]]
             counts[MISSING] = missing = claim_slots(qp, store, ws, members)
             if missing > (shortcut_limit if row_work < _WORK_PER_CALL else 0):
@@ -298,10 +297,10 @@ def advance(
         counts[MISSING] = 0
 
         unit = 2.0 ** np.rint(np.log2(violation))  # Dividing by it loses no digit.
-        split, width = _fill_lanes(qp, point, store, ws, unit)
+        split, width = _fill_lanes(qp, point, store, ws, unit, is_whole)
         # Without all the free variables, much of a round's gain is soon undone.
-        complete = n_free + newcomers <= largest
-        goal = (max(0.1 * violation, 0.7 * tol) if complete else 0.3 * violation) / unit
+        reduction = 0.002 if is_whole else 0.1 if n_free + newcomers <= largest else 0.3
+        goal = max(reduction * violation, (0.9 if is_whole else 0.7) * tol) / unit
         patience = max(_patience(width, n_free) - counts[SINCE_NEWTON], width)
         most = min(patience, last_step - counts[STEPS])
         steps = _optimise(qp, point.beta, store, ws, split, width, unit, goal, most)

@@ -25,6 +25,7 @@ class Stack(NamedTuple):
     qp: QP  # `group_starts` has each problem's in turn
     ends: Indices  # of its variables and of its rows, after a row of zeros
     point: Iterate  # what to start from, and then the solution
+    sources: Indices  # the problem whose point that is: itself, or a like one solved before it
     growths: Floats  # the factor on that; 0 if it is feasible as it is, and has no f
     offsets: Floats  # the groups' sums, and then their offsets
     start: Floats  # becomes the feasible start
@@ -74,6 +75,9 @@ def solve_some(stack: Stack, indices: Indices, room: Room, errors: ErrorModel, t
             return done
         index = indices[done]
         qp, (beta, f), start = _problem_at(stack, index)
+        near = _problem_at(stack, stack.sources[index])[1]
+        for v in range(len(beta)):
+            beta[v], f[qp.row_of[v]] = near.beta[v], near.f[qp.row_of[v]]
         growth, offsets, tally = stack.growths[index], stack.offsets[index], stack.counts[index]
         values, places = room.values[: len(beta)], room.indices[: len(beta)]
         counts[smo.STEPS], counts[smo.ROUNDS] = tally[STEPS], 0

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from widemargin.kernels.gram import Gram, Shortcut
+from widemargin.kernels.gram import DEAR_VALUE, Gram, Shortcut
 from widemargin.runtime import simd
 from widemargin.solvers import selection, smo
 from widemargin.solvers.certificate import assess
@@ -32,7 +32,8 @@ class Workspace:
 
         lanes = simd.padded(self.largest) + simd.WIDEST
         missing_rows, missing_slots, variable, column, line, movers = np.empty((6, lanes), np.intp)
-        self.store = smo.Store(values, np.full(n_rows, -1, np.intp), missing_rows, missing_slots)
+        slot_of, is_cheap = np.full(n_rows, -1, np.intp), cache.revisited or gram.cost < DEAR_VALUE
+        self.store = smo.Store(values, slot_of, missing_rows, missing_slots, is_cheap)
         floats = simd.aligned_empty(6 * lanes, gram.dtype).reshape(6, lanes)
         residual, rise_bar, fall_bar, diagonal = floats[:4]
         self.ws = WorkingSet(
@@ -47,7 +48,7 @@ class Workspace:
             rise_bar,
             fall_bar,
             diagonal,
-            memory[:block_bytes].view(gram.dtype),
+            memory[:end].view(gram.dtype),
             np.empty((2, lanes)),
             floats[4:],
             movers,
@@ -67,7 +68,7 @@ class Workspace:
 
     def write(self, count: int, effort: Effort) -> None:
         """Compute the rows that `smo.advance` needs."""
-        values, slot_of, rows, slots = self.store
+        values, slot_of, rows, slots, _ = self.store
         if self._pair:
             computed = self._pair.write(rows[:count], values, slots[:count])
             effort.kernel_values -= count * len(slot_of) - computed  # `account` adds the former.

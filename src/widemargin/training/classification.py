@@ -86,7 +86,7 @@ def train_classifier(
                 trainer, reduction, task, fold_of[task.rows], n_folds, solved, effort
             )
             for other in others:
-                if certificate.status == "optimal" and other.status not in ("optimal", "no margin"):
+                if certificate.status == "optimal" and other.status != "no margin":
                     certificate = replace(certificate, status=other.status, in_folds=True)
         known = ~np.isnan(values)
         sigmoid = fit_sigmoid(values[known], task.y[known], calibration.weights[task.rows[known]])

@@ -4,15 +4,15 @@ A held-out row stays in the problem with both bounds at zero. So every fold shar
 rows, can start from another's solution, and gets its held-out values from the gradient for free.
 """
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from widemargin.arrays import Floats, Indices
-from widemargin.solvers.batch import Batch
+from widemargin.solvers import batch
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.effort import Effort
+from widemargin.training import starts
 from widemargin.training.reductions import Reduction, Task
 from widemargin.training.solved import Solved
 from widemargin.training.trainer import Trainer
@@ -28,65 +28,107 @@ def deal(by_class: Indices, labels: Indices, n_folds: int, rng: np.random.Genera
     return fold_of
 
 
-def solve_paths(
-    trainer: Trainer,
-    reductions: Sequence[Reduction],
-    task: Task,
-    weightings: Sequence[Floats],
-    effort: Effort,
-    first: Solved | None = None,
-) -> Iterator[list[tuple[Solved, float]]]:
-    """For each reduction in turn, yield its solution and seconds for each weighting of the rows.
+class Folds:
+    """One task under several weightings of its rows, solved for one reduction after another.
 
-    A fold starts from its own last solution, or failing that from `first` or another fold's.
+    A fold starts from its own last solution, or failing that from `whole` or the first fold's.
+    The latest results are in arrays with a row for each fold.
     """
-    path = _Path(trainer, [Task(task.rows, task.y, weights) for weights in weightings], effort)
-    for step, reduction in enumerate(reductions):
-        started = time.perf_counter()
-        if step and (factor := reduction.widening(reductions[step - 1])):
-            path.widen(reduction, factor)
+
+    def __init__(
+        self,
+        trainer: Trainer,
+        task: Task,
+        weightings: Sequence[Floats],
+        effort: Effort,
+        whole: Solved | None = None,
+    ) -> None:
+        self._trainer, self._effort, self._whole = trainer, effort, whole
+        self._tasks = [Task(task.rows, task.y, weights) for weights in weightings]
+        self._reduction: Reduction | None = None
+        self._batch: batch.Batch | None = None  # Small folds stay in one, with no `Solved` each.
+        self.solved: dict[int, Solved] = {}
+        self.values = np.empty((len(weightings), len(task.rows)))  # of the decision function
+        self.coefficients = np.empty(self.values.shape)  # where a row has one variable
+        self.intercepts = np.empty(len(weightings))
+        self.is_new = np.empty(len(weightings), bool)  # or it is as it was for the last reduction
+        self._n_bounded, self._n_support = np.empty((2, len(weightings)))
+
+    @property
+    def shortfalls(self) -> dict[int, Certificate]:
+        """The certificate of each fold that is not optimal."""
+        proofs = ((fold, it.certificate) for fold, it in self.solved.items())
+        return {fold: proof for fold, proof in proofs if proof.status != "optimal"}
+
+    def solve(self, reduction: Reduction) -> None:
+        factor = reduction.widening(self._reduction) if self._reduction else 0.0
+        # Bounds that hold nothing back can widen without changing the optimum.
+        self.is_new[:] = self._n_bounded != 0 if factor else True
+        for fold in self.shortfalls:
+            self.is_new[fold] = True
+        if not len(due := self.is_new.nonzero()[0]):
+            return
+        if factor and self._batch and self._batch.is_intact:
+            grows = starts.is_held_back(self._n_bounded, self._n_support)
+            self._batch.widen(factor, np.where(grows, factor, 1.0), due)
+        elif together := self._start_batch(reduction):
+            self._batch, self.is_new[:] = together, True
+            together.solve(np.arange(len(self._tasks)))
         else:
-            path.solve(reduction, first)
-        seconds = (time.perf_counter() - started) / len(weightings)
-        yield [(path.latest[fold], seconds) for fold in range(len(weightings))]
+            self.is_new |= self._batch is not None  # It held their only solutions.
+            self._solve_apart(reduction, self.is_new.nonzero()[0].tolist())
+        self._reduction = reduction
+        if self._batch:
+            self._record_batch(self._batch, reduction)
 
+    def _near(self, fold: int) -> Solved | None:
+        if not (self._batch and self._reduction):
+            return self.solved.get(fold) or self._whole
+        solution = self._batch.solution(fold)
+        return Solved(self._batch.qp(fold), solution, *self._reduction.read(solution))
 
-class _Path:
-    """The folds of one task, as they go from one reduction to the next."""
+    def _start_batch(self, reduction: Reduction) -> batch.Batch | None:
+        """A batch for all the folds, if they are small and are read with no more than an offset."""
+        if not self._trainer.is_batched(self.values.shape[1]):
+            return None
+        problems = []
+        for fold, task in enumerate(self._tasks):
+            (qp, sums), near = reduction.state(task), self._near(fold)
+            if any(sums) or reduction.constant(task):
+                return None
+            start = (0, 1.0) if fold and not near else starts.start(qp, sums, near)
+            problems.append(batch.Problem(qp, sums, self._effort.afresh(), *start))
+        level, *others = set(batch.levels_of(self._trainer.grams, problems))
+        if others or level is None:
+            return None
+        return batch.Batch(self._trainer.grams, level, problems)
 
-    def __init__(self, trainer: Trainer, tasks: list[Task], effort: Effort) -> None:
-        self._trainer, self._tasks, self._effort = trainer, tasks, effort
-        self.latest: dict[int, Solved] = {}
-        self._batch: Batch | None = None
-        self._place_in_batch: dict[int, int] = {}
-
-    def solve(self, reduction: Reduction, first: Solved | None) -> None:
-        folds = list(range(len(self._tasks)))
-        if not (self.latest or first):
-            self._solve(reduction, [folds.pop(0)], None)
-        self._solve(reduction, folds, first or self.latest[0])
-
-    def _solve(self, reduction: Reduction, folds: list[int], near: Solved | None) -> None:
-        jobs = [(self._tasks[i], self.latest.get(i, near), self._effort.afresh()) for i in folds]
-        self.latest.update(zip(folds, self._trainer.solve_all(reduction, jobs), strict=True))
+    def _solve_apart(self, reduction: Reduction, due: list[int]) -> None:
+        for group in [due] if self._near(0) else [due[:1], due[1:]]:
+            nears = [self._near(fold) or self._near(0) for fold in group]
+            jobs = [
+                (self._tasks[fold], near, self._effort.afresh())
+                for fold, near in zip(group, nears, strict=True)
+            ]
+            for fold, solved in zip(group, self._trainer.solve_all(reduction, jobs), strict=True):
+                self._record(fold, solved)
         self._batch = None
 
-    def widen(self, reduction: Reduction, factor: float) -> None:
-        # Bounds that hold nothing back can widen without changing the optimum.
-        folds = [i for i, it in self.latest.items() if not _is_unhindered(it.certificate)]
-        if folds and not (self._batch and self._batch.is_intact):
-            self._batch = self._trainer.batch_of([self.latest[i] for i in folds], self._effort)
-            self._place_in_batch = {fold: place for place, fold in enumerate(folds)}
-        if not (folds and self._batch):
-            return self._solve(reduction, folds, None)
-        places = [self._place_in_batch[fold] for fold in folds]
-        solutions = self._batch.widen(factor, places)
-        for fold, place, solution in zip(folds, places, solutions, strict=True):
-            self.latest[fold] = Solved(self._batch.qps[place], solution, *reduction.read(solution))
+    def _record(self, fold: int, solved: Solved) -> None:
+        self.solved[fold], proof = solved, solved.certificate
+        self.values[fold], self.intercepts[fold] = solved.values(), solved.intercept
+        self.coefficients[fold] = solved.scale * solved.solution.beta[: self.values.shape[1]]
+        self._n_bounded[fold], self._n_support[fold] = proof.n_bounded, proof.n_support
 
-
-def _is_unhindered(certificate: Certificate) -> bool:
-    return certificate.status == "optimal" and not certificate.n_bounded
+    def _record_batch(self, together: batch.Batch, reduction: Reduction) -> None:
+        beta, f = (each.reshape(len(self.values), -1) for each in together.point)
+        np.add(f, together.offsets, out=self.values)
+        self.coefficients[:], self.intercepts[:] = beta[:, : f.shape[1]], together.offsets[:, 0]
+        self._n_bounded[:] = together.states.n_bounded
+        self._n_support[:] = together.states.n_support
+        self.solved = {}
+        for fold, solution in together.handed_over.items():
+            self._record(fold, Solved(together.qp(fold), solution, *reduction.read(solution)))
 
 
 def held_out_values(
@@ -98,12 +140,16 @@ def held_out_values(
     whole: Solved,
     effort: Effort,
 ) -> tuple[Floats, list[Certificate]]:
-    """For each row in the first `n_folds`, its value from the function learnt without its fold."""
-    weightings = [np.where(fold_of == fold, 0.0, task.weights) for fold in range(n_folds)]
+    """For each row in the first `n_folds`, its value from the function learnt without its fold.
+
+    Also return the certificates of any folds that are not optimal.
+    """
+    is_held = fold_of == np.arange(n_folds)[:, None]
+    weightings = np.where(is_held, 0.0, task.weights)
     # With the same total weight, a fold's values are as large as the whole model's at any C.
-    weightings = [each * (task.weights.sum() / each.sum()) for each in weightings]
-    (row,) = solve_paths(trainer, [reduction], task, weightings, effort, whole)
+    weightings *= task.weights.sum() / weightings.sum(axis=1, keepdims=True)
+    folds = Folds(trainer, task, list(weightings), effort, whole)
+    folds.solve(reduction)
     values = np.full(len(fold_of), np.nan)
-    for fold, (solved, _) in enumerate(row):
-        np.copyto(values, solved.values(), where=fold_of == fold)
-    return values, [solved.certificate for solved, _ in row]
+    values[is_held.nonzero()[1]] = folds.values[is_held]
+    return values, list(folds.shortfalls.values())

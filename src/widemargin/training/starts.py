@@ -1,7 +1,7 @@
 """Feasible points to start from. Any gives the same optimum; a near one gives it sooner."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -26,9 +26,14 @@ class Guess(NamedTuple):
 Near = Solved | Guess | None  # a like problem on the same rows, a guess, or nothing
 
 
+def is_held_back(n_bounded: Any, n_support: Any) -> Any:
+    """Whether enough coefficients are at their bounds for all to grow much as those do."""
+    return n_bounded > 0.3 * n_support
+
+
 def _scale(growth: float, certificate: Certificate) -> float:
-    """Coefficients grow with their bounds only if those hold some of them back."""
-    return growth if 0 < growth < math.inf and (growth < 1 or certificate.n_bounded) else 1.0
+    grows = is_held_back(certificate.n_bounded, certificate.n_support)
+    return growth if 0 < growth < math.inf and (growth < 1 or grows) else 1.0
 
 
 def guesses_from(

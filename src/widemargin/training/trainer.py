@@ -59,6 +59,11 @@ class Trainer:
     def _features(self) -> Features | None:
         return Features(self.X) if is_linear(self.kernel) else None
 
+    @property
+    def finds_weights(self) -> bool:
+        """Whether the kernel is linear, and solved for w."""
+        return self._features is not None
+
     def solve(self, reduction: Reduction, task: Task, near: Near, effort: Effort) -> Solved:
         """Solve a task, starting from a like problem on the same rows, a guess, or nothing."""
         return self.solve_all(reduction, [(task, near, effort)], together=False)[0]
@@ -96,16 +101,6 @@ class Trainer:
         for (index, problem), solution in zip(waiting.items(), solutions, strict=True):
             found[index] = Solved(problem.qp, solution, *reduction.read(solution))
         return [found[index] for index in range(len(jobs))]
-
-    def batch_of(self, solved: list[Solved], effort: Effort) -> batch.Batch | None:
-        """A batch that holds these solutions, if one batch would take them all."""
-        if self._features or not all(it.solution.checkpoint for it in solved):
-            return None
-        problems = [
-            batch.Problem(it.qp, [0.0], effort.afresh(), it.solution.checkpoint) for it in solved
-        ]
-        level, *others = set(batch.levels_of(self.grams, problems))
-        return None if others or level is None else batch.Batch(self.grams, level, problems)
 
     def _solve_large(
         self, reduction: Reduction, task: Task, qp: QP, sums: list[float], effort: Effort

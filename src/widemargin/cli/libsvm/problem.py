@@ -100,8 +100,8 @@ class Problem:
             ]
             (results,) = cross_validation.hold_out(trainer, [self.reduction], splits, y, n_classes)
             for split, result in zip(splits, results, strict=True):
-                if result.certificate.status != "optimal":
-                    warnings.warn(f"a fold is not optimal: {result.certificate.status}", None, 1)
+                if result.shortfall:
+                    warnings.warn(f"a fold is not optimal: {result.shortfall.status}", None, 1)
                 values = result.values if self.labels is None else self.labels[result.winners]
                 predicted[split.test] = values
         return np.where(predicted > 0, 1.0, -1.0) if self.svm_type == "one_class" else predicted
