@@ -78,22 +78,26 @@ def test_survey_and_select_match_sorting():
     point, extremes = Iterate(beta, K @ np.bincount(qp.row_of, beta)), np.empty((2, 2))
     residual = qp.target - point.f[qp.row_of]
     violation, n_free = selection.survey(qp, point, extremes)
-    choice = selection.Choice.of_size(400)
-    wish = selection.Wish(n_free, 7, np.inf, 0.0, 0)
-    selection.select(qp, point, extremes, n_free, wish, choice)
+    choice = selection.Choice.of_size(400, 400)
+    selection.select(qp, point, extremes, n_free, selection.Wish(n_free, 7, np.inf, 0.0, 0), choice)
 
     assert n_free == 80
     for group, inside in enumerate(group_matrix(qp).astype(bool)):
         rising, falling = inside & (beta < qp.upper), inside & (beta > qp.lower)
-        assert extremes[group].tolist() == [residual[rising].max(), residual[falling].min()]
-        expected = {
-            *np.flatnonzero(rising & falling),
-            *sorted(np.flatnonzero(rising & ~falling), key=lambda v: -residual[v])[:7],
-            *sorted(np.flatnonzero(falling & ~rising), key=lambda v: residual[v])[:7],
-        }
-        assert sorted(choice.members[choice.starts[group] : choice.starts[group + 1]]) == sorted(
-            expected
+        top, bottom = residual[rising].max(), residual[falling].min()
+        assert extremes[group].tolist() == [top, bottom]
+        chosen = np.isin(
+            range(400), choice.members[choice.starts[group] : choice.starts[group + 1]]
         )
+        assert chosen[rising & falling].all()
+        assert chosen.sum() == (rising & falling).sum() + 2 * 7
+        for side, lag in (
+            (rising & ~falling, top - residual),
+            (falling & ~rising, residual - bottom),
+        ):
+            assert (side & chosen).sum() == 7
+            grade = 1 / 8 * lag[side & ~chosen].min() + (top - bottom) / 8000
+            assert lag[side & chosen].max() < lag[side & ~chosen].min() + grade
     assert violation == (extremes[:, 0] - extremes[:, 1]).max()
 
 

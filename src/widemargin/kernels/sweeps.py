@@ -178,6 +178,9 @@ def pack_panels(
             part = panels[first * d + start * width :]
             for lane in range(width):
                 row = rows[min(first + lane, len(rows) - 1)] * d + start
+                later = rows[min(first + lane + 8, len(rows) - 1)] * d + start
+                for k in range(0, min(_DEPTH, d - start) + 7, 8):
+                    simd.prefetch(X, later + k)
                 for k in range(min(_DEPTH, d - start)):
                     value = simd.element(X, row + k) - simd.element(centre, start + k)
                     simd.set_element(part, k * width + lane, value)

@@ -179,21 +179,17 @@ def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats, given: bool)
         for v in range(qp.group_starts[group], qp.group_starts[group + 1]):
             residual, can_rise, can_fall = selection.state_of(qp, point, v)
             beta, f, error = point.beta[v], point.f[qp.row_of[v]], errors[qp.row_of[v]]
-            if can_rise:
-                top, possible_top = max(top, residual), max(possible_top, residual + error)
-            if can_fall:
-                bottom, possible_bottom = (
-                    min(bottom, residual),
-                    min(possible_bottom, residual - error),
-                )
-            if can_rise and can_fall:
-                free_total += residual
-                n_free += 1
-                least_room = min(least_room, qp.upper[v] - beta, beta - qp.lower[v])
+            rising, falling = residual - selection.bar(can_rise), residual + selection.bar(can_fall)
+            top, possible_top = max(top, rising), max(possible_top, rising + error)
+            bottom, possible_bottom = min(bottom, falling), min(possible_bottom, falling - error)
+            is_free, room = can_rise & can_fall, min(qp.upper[v] - beta, beta - qp.lower[v])
+            free_total += residual * is_free
+            n_free += is_free
+            least_room = min(least_room, room if room > 0 else np.inf)
             largest, width = max(largest, abs(beta)), qp.upper[v] - qp.lower[v]
             reach = max(reach, width if width < np.inf else abs(beta))
             n_support += beta != 0
-            n_bounded += beta != 0 and not (can_rise and can_fall)
+            n_bounded += (beta != 0) > is_free
             quadratic += beta * f
             linear += beta * qp.target[v]
             lowest, highest = min(lowest, f), max(highest, f)
@@ -213,7 +209,7 @@ def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats, given: bool)
             bound = max(bound, possible_top - offset, offset - possible_bottom)
         for v in range(qp.group_starts[group], qp.group_starts[group + 1]):
             excess = qp.target[v] - point.f[qp.row_of[v]] - offset
-            limit = qp.upper[v] if excess > 0 else qp.lower[v]
+            limit = max(qp.lower[v], min(qp.upper[v], np.copysign(np.inf, excess)))
             if abs(limit) == np.inf:
                 limit, shortfall = 0.0, max(shortfall, abs(excess))
             gap += (limit - point.beta[v]) * excess

@@ -153,10 +153,11 @@ def propose(
     # If the free variables cannot all come, the keenest of them matter more than their number.
     most_free = min(n_free, size * 3 // 4) if n_free < size else size * 2 // 5
     n_groups = len(qp.group_starts) - 1
-    per_side, choice = (size - most_free) // (2 * n_groups), selection.Choice.of_size(size)
+    per_side = (size - most_free) // (2 * n_groups)
+    choice = selection.Choice.of_size(size, len(qp.target))
     wish = selection.Wish(most_free, per_side, np.inf, 0.25, seed)
     selection.select(qp, point, extremes, n_free, wish, choice)
-    return Proposal(np.sort(choice.members[: choice.starts[n_groups]]), reduction), n_in_play
+    return Proposal(choice.members[: choice.starts[n_groups]], reduction), n_in_play
 
 
 def solve_part(

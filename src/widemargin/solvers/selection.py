@@ -11,7 +11,8 @@ from widemargin.runtime.jit import compiled, subroutine
 from widemargin.solvers.qp import QP, Iterate
 
 _LOTS = 1024
-_RUN = 256  # variables
+_BARS = np.array([np.inf, 0.0])
+_GRADES = 192  # of keenness
 
 
 class Wish(NamedTuple):
@@ -25,18 +26,19 @@ class Wish(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """Group g's chosen variables are `members[starts[g] : starts[g + 1]]`."""
+    """Group g's chosen variables are `members[starts[g] : starts[g + 1]]`, in order."""
 
     members: Indices
     starts: Indices
-    heap_keys: Floats
-    heap_items: Indices
     shortlist: Indices
+    grades: Indices  # of the shortlist: which of the `tallies` each counts towards
+    tallies: Indices  # for each grade of risers, then of fallers, and then for the free variables
 
     @classmethod
-    def of_size(cls, size: int) -> Self:
-        members, items = np.empty((2, size), np.intp)
-        return cls(members, np.zeros(3, np.intp), np.empty(size), items, np.empty(_RUN, np.intp))
+    def of_size(cls, size: int, n_variables: int) -> Self:
+        members, tallies = np.empty(size + 1, np.intp), np.empty(2 * _GRADES + 1, np.intp)
+        shortlist, grades = np.empty((2, n_variables), np.intp)
+        return cls(members, np.zeros(3, np.intp), shortlist, grades, tallies)
 
 
 @compiled
@@ -50,8 +52,7 @@ def survey(qp: QP, point: Iterate, extremes: Floats) -> tuple[float, int]:
         top, bottom, total = -np.inf, np.inf, 0.0
         for v in range(qp.group_starts[group], qp.group_starts[group + 1]):
             residual, can_rise, can_fall = state_of(qp, point, v)
-            top = max(top, residual if can_rise else -np.inf)
-            bottom = min(bottom, residual if can_fall else np.inf)
+            top, bottom = max(top, residual - bar(can_rise)), min(bottom, residual + bar(can_fall))
             n_free += can_rise & can_fall
             total += residual
         if not np.isfinite(total):
@@ -67,6 +68,12 @@ def state_of(qp: QP, point: Iterate, v: int) -> tuple[float, bool, bool]:
     beta = simd.element(point.beta, v)
     residual = simd.element(qp.target, v) - simd.element(point.f, simd.element(qp.row_of, v))
     return residual, beta < simd.element(qp.upper, v), beta > simd.element(qp.lower, v)
+
+
+@subroutine
+def bar(is_allowed: bool) -> float:
+    """0 or infinity. Adding this takes the place of a branch, which would be mispredicted."""
+    return simd.element(_BARS, is_allowed)
 
 
 def in_play(qp: QP, point: Iterate, extremes: Floats, margin: float) -> NDArray[np.bool_]:
@@ -94,60 +101,55 @@ def select(
     The worst violators tend to be neighbours, and fixing only them upsets the rest. So there is
     noise in their order, and if the free variables are too many, they are drawn by lot.
     """
-    most_free, per_side, reach, jitter, seed = wish
-    count = kept = 0
-    lucky = _LOTS * most_free // max(n_free, 1)
-    members, starts, keys, heaps, shortlist = choice
+    members, starts, shortlist, grades, tallies = choice
+    count, lucky, free_room = 0, _LOTS * wish.most_free // max(n_free, 1), wish.most_free
+    # No loop over the variables has a branch that could be mispredicted.
     for group in range(len(qp.group_starts) - 1):
-        top, bottom = extremes[group, 0], extremes[group, 1]
-        middle, noise = (top + bottom) / 2, jitter * max(top - bottom, 0.0) / _LOTS
+        top, bottom, listed = extremes[group, 0], extremes[group, 1], 0
+        to_rise, to_fall = bottom - wish.reach, top + wish.reach
+        for v in range(qp.group_starts[group], qp.group_starts[group + 1]):
+            residual, can_rise, can_fall = state_of(qp, point, v)
+            simd.set_element(shortlist, listed, v)
+            may_rise, may_fall = residual > to_rise, residual < to_fall
+            listed += (can_rise & (can_fall | may_rise)) | (can_fall & may_fall)
+
+        for grade in range(len(tallies)):
+            tallies[grade] = 0
+        per_unit = 1 / max(abs(top - bottom), 1e-300)
+        for place in range(listed):
+            v = simd.element(shortlist, place)
+            residual, can_rise, can_fall = state_of(qp, point, v)
+            mixed = (v + wish.seed * 7919) * 0x9E3779B1
+            lot = ((mixed ^ (mixed >> 15)) * 0x85EBCA6B >> 22) & (_LOTS - 1)
+            behind_top = abs(top - residual) + bar(can_rise)
+            behind_bottom = abs(residual - bottom) + bar(can_fall)
+            noise = wish.jitter / _LOTS * (lot * 389 & (_LOTS - 1))
+            grade = _grade(min(behind_top, behind_bottom) * per_unit + noise)
+            grade += _GRADES * (behind_bottom < behind_top)
+            grade = max(grade, 2 * _GRADES * (can_rise & can_fall & (lot < lucky)))
+            simd.set_element(grades, place, grade)
+            simd.set_element(tallies, grade, simd.element(tallies, grade) + 1)
+
+        # Turn each tally into the number of places that its grade gets.
+        for side in range(2):
+            room = wish.per_side
+            for grade in range(side * _GRADES, (side + 1) * _GRADES):
+                tallies[grade] = min(tallies[grade], room)
+                room -= tallies[grade]
+        tallies[-1] = min(tallies[-1], free_room)
+        free_room -= tallies[-1]
+
         starts[group] = count
-        for place in range(2 * per_side):
-            heaps[place] = -1
-            keys[place] = (bottom if place < per_side else -top) - reach
-        end = qp.group_starts[group + 1]
-        for first in range(qp.group_starts[group], end, _RUN):
-            # Few variables matter. Listing them takes no branch that could be mispredicted.
-            listed, to_rise, to_fall = 0, keys[0], -keys[per_side]
-            for v in range(first, min(first + _RUN, end)):
-                residual, can_rise, can_fall = state_of(qp, point, v)
-                simd.set_element(shortlist, listed, v)
-                wants_to_rise, wants_to_fall = residual > to_rise, residual < to_fall
-                listed += (can_rise & (can_fall | wants_to_rise)) | (can_fall & wants_to_fall)
-            for v in shortlist[:listed]:
-                residual, can_rise, can_fall = state_of(qp, point, v)
-                mixed = (v + seed * 7919) * 0x9E3779B1
-                lot = ((mixed ^ (mixed >> 15)) * 0x85EBCA6B >> 22) & (_LOTS - 1)
-                if can_rise & can_fall & (lot < lucky) & (kept < most_free):
-                    simd.set_element(members, count, v)
-                    count += 1
-                    kept += 1
-                    continue
-                rises = can_rise & ((not can_fall) | (residual > middle))
-                key = (residual if rises else -residual) - noise * (lot * 389 & (_LOTS - 1))
-                heap = 0 if rises else per_side
-                if key > simd.element(keys, heap):
-                    _replace_least(keys, heaps, heap, per_side, key, v)
-        for place in range(2 * per_side):
-            if heaps[place] >= 0:
-                members[count] = heaps[place]
-                count += 1
+        for place in range(listed):
+            grade = simd.element(grades, place)
+            simd.set_element(members, count, simd.element(shortlist, place))
+            count += simd.element(tallies, grade) > 0
+            simd.set_element(tallies, grade, simd.element(tallies, grade) - 1)
         starts[group + 1] = count
 
 
 @subroutine
-def _replace_least(
-    keys: Floats, items: Indices, heap: int, size: int, key: float, item: int
-) -> None:
-    """Replace the root of the min-heap that starts at `heap`."""
-    place = 0
-    while 2 * place + 1 < size:
-        left, right = 2 * place + 1, min(2 * place + 2, size - 1)
-        child = left + (simd.element(keys, heap + right) < simd.element(keys, heap + left))
-        if simd.element(keys, heap + child) >= key:
-            break
-        simd.set_element(keys, heap + place, simd.element(keys, heap + child))
-        simd.set_element(items, heap + place, simd.element(items, heap + child))
-        place = child
-    simd.set_element(keys, heap + place, key)
-    simd.set_element(items, heap + place, item)
+def _grade(lag: float) -> int:
+    """Eight grades to each doubling from 2 ** -10, read off a float32's leading bits."""
+    bits = np.float32(lag + 2.0**-10).view(np.int32)
+    return min(max((bits >> 20) - 8 * (127 - 10), 0), _GRADES - 1)  # type: ignore[return-value]

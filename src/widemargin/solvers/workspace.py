@@ -37,7 +37,7 @@ class Workspace:
         floats = simd.aligned_empty(6 * lanes, gram.dtype).reshape(6, lanes)
         residual, rise_bar, fall_bar, diagonal = floats[:4]
         self.ws = WorkingSet(
-            selection.Choice.of_size(lanes),
+            selection.Choice.of_size(lanes, n_variables),
             np.empty((2, 2)),
             np.zeros(smo.MISSING + 1, np.intp),
             variable,
