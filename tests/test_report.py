@@ -33,6 +33,8 @@ from widemargin import (
     train,
 )
 from widemargin.views import page
+from widemargin.views.importance import shuffled_drops
+from widemargin.views.subject import Subject
 
 
 class Page(HTMLParser):
@@ -205,3 +207,12 @@ def test_a_failure_leaves_the_old_page(tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         report(model, X, y, path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, sp.csr_array])
+def test_a_wide_tables_shortlist_has_the_columns_that_matter(form):
+    X = np.random.default_rng(0).normal(size=(600, 130))
+    X, y = form(X), X[:, 3] - X[:, 64] + X[:, 129] > 0
+    drops = shuffled_drops(Subject(SVC().fit(X, y), X, y), metrics.accuracy_score)
+    assert len(drops.columns) == 40
+    assert set(drops.columns[np.argsort(drops.values.mean(axis=1))[-3:]]) == {3, 64, 129}

@@ -1,7 +1,7 @@
 """Which of the user's columns a model depends on."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,27 +9,54 @@ import scipy.sparse as sp
 from widemargin.arrays import Floats, Indices
 from widemargin.kernels.given import take_rows
 from widemargin.views.columns import Columns, dense
+from widemargin.views.functions import all_values
 from widemargin.views.subject import Subject
 
 MOST_COLUMNS = 1000
 N_SHUFFLES = 3
+N_SHORTLISTED = 40  # columns, of a table with over twice as many
+_PROBE_ROWS, _PROBED_AT_ONCE = 24, 100
 
 
-def shuffled_drops(subject: Subject, score: Callable[[Any, Any], float]) -> tuple[Floats, Indices]:
-    """How far the score falls, for each column and each shuffle of it; and the rows used.
+class Drops(NamedTuple):
+    columns: Indices
+    values: Floats  # how far the score falls, for each of those columns and each shuffle of it
+    n_rows: int
 
-    It shuffles X and not the SVM's features, so all the categories of a column count as one.
-    """
-    count, rng = subject.columns.count, np.random.default_rng(0)
-    rows = subject.sample(int(np.clip(5 * subject.affordable(1, 10**6) / count, 200, 2000)))
-    copies = take_rows(subject.X, np.tile(rows, N_SHUFFLES))
-    sample = Columns(dense(copies) if sp.issparse(copies) else copies)
+
+def shuffled_drops(subject: Subject, score: Callable[[Any, Any], float]) -> Drops:
+    """It shuffles X and not the SVM's features, so all the categories of a column count as one."""
+    chosen, rng = _shortlist(subject), np.random.default_rng(0)
+    rows = subject.sample(int(np.clip(5 * subject.affordable(1, 10**6) / len(chosen), 200, 2000)))
+    sample = _columns_of(subject, np.tile(rows, N_SHUFFLES))
     intact = subject.predict(subject.take(rows))
     truth = intact if subject.y is None else subject.y[rows]
-    drops = np.full((count, N_SHUFFLES), score(truth, intact))
-    for index in range(count):
+    drops = np.full((len(chosen), N_SHUFFLES), score(truth, intact))
+    for place, index in enumerate(chosen.tolist()):
         order = np.concatenate([rng.permutation(len(rows)) for _ in range(N_SHUFFLES)])
         table = sample.replaced(index, sample.values(index)[order])
         predicted = subject.predict(subject.prepare(table))
-        drops[index] -= [score(truth, one) for one in np.split(predicted, N_SHUFFLES)]
-    return drops, rows
+        drops[place] -= [score(truth, one) for one in np.split(predicted, N_SHUFFLES)]
+    return Drops(chosen, drops, len(rows))
+
+
+def _shortlist(subject: Subject) -> Indices:
+    """The columns that move the decision values most. Those tell on far fewer rows than a score."""
+    if (count := subject.columns.count) <= 2 * N_SHORTLISTED:
+        return np.arange(count)
+    rng, rows = np.random.default_rng(0), subject.sample(1000)
+    sample, intact = _columns_of(subject, rows), all_values(subject, subject.take(rows))
+    values, moves = [sample.values(index) for index in range(count)], np.zeros(count)
+    for first in range(0, count, _PROBED_AT_ONCE):
+        # Each row of the probe takes the cell of one column from another row.
+        changed = np.arange(first, min(first + _PROBED_AT_ONCE, count)).repeat(_PROBE_ROWS)
+        own, other = rng.integers(len(rows), size=(2, len(changed)))
+        cells = {i: it[np.where(changed == i, other, own)] for i, it in enumerate(values)}
+        found = all_values(subject, subject.prepare(sample.build(cells)))
+        moves += np.bincount(changed, abs(found - intact[own]).sum(axis=1), count)
+    return np.sort(np.argsort(-moves, kind="stable")[:N_SHORTLISTED])
+
+
+def _columns_of(subject: Subject, rows: Indices) -> Columns:
+    X = take_rows(subject.X, rows)
+    return Columns(dense(X) if sp.issparse(X) else X)

@@ -157,14 +157,16 @@ def _columns(subject: Subject) -> list[Block]:
     )
     if subject.y is None:
         measure = "agreement with its own answers"
-    drops, rows = importance.shuffled_drops(subject, score)
+    chosen, drops, n_rows = importance.shuffled_drops(subject, score)
     order = np.argsort(-drops.mean(axis=1), kind="stable")
     if not len(top := order[drops[order].any(axis=1)][:_MOST_BARS]):
         return [Paragraph(f"No single column changes the {measure} when it is shuffled.")]
-    names = [subject.columns.name(index) for index in top]
+    names = [subject.columns.name(index) for index in chosen[top]]
     some = f"The {len(top)} of {count:,} columns that count most. " * (len(top) < count)
+    if len(chosen) < count:
+        some += f"Only the {len(chosen)} that move the decision values most were scored. "
     caption = (
-        f"{some}Each was shuffled {importance.N_SHUFFLES} times, on {len(rows):,} of the rows "
+        f"{some}Each was shuffled {importance.N_SHUFFLES} times, on {n_rows:,} of the rows "
         "scored above; the lines show the range. Columns that can stand in for each other look "
         "less important than they are."
     )
