@@ -10,7 +10,7 @@ _TOTALS = "total", "totals", "total:", "grand total", "sum"
 
 
 def is_filled(record: Record) -> bool:
-    return bool("".join(record[1]).strip())
+    return any(map(str.strip, record[1]))
 
 
 def with_empty_rows(

@@ -13,7 +13,15 @@ import pyarrow.compute as pc
 
 from widemargin.arrays import Floats, Indices, Values
 from widemargin.formats.text import quoted
-from widemargin.tables.texts import PLAIN_NUMBER, Texts, is_among, texts_by_column, trimmed
+from widemargin.tables.texts import (
+    PLAIN_NUMBER,
+    Batch,
+    Texts,
+    batches,
+    is_among,
+    texts_by_column,
+    trimmed,
+)
 
 MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "NaN", "nan", "NULL", "null")
 # Among numbers these mean "missing" too, but among words they are words.
@@ -83,21 +91,21 @@ def _number_block(frame: pd.DataFrame, missing: Missing) -> Numbers:
     is_typed = np.array([dtype.kind in "iufb" for dtype in frame.dtypes], bool)
     values, is_word = np.empty(frame.shape[::-1]), np.zeros(frame.shape[::-1], bool)
     values[is_typed] = frame.loc[:, is_typed].to_numpy(np.float64, na_value=np.nan).T
-    written = texts_by_column(frame.loc[:, ~is_typed])
-    for place, texts in zip(np.flatnonzero(~is_typed), written, strict=True):
-        values[place], is_word[place] = _written_numbers(texts, missing)
+    places = np.flatnonzero(~is_typed)
+    for batch in batches(frame.iloc[:, places]):
+        own, places = np.split(places, [batch.width])
+        values[own], is_word[own] = _written_numbers(batch, missing)
     is_word |= np.isinf(values)
     values[is_word | np.isin(values, _codes(missing))] = np.nan
     return Numbers(values, is_word)
 
 
-def _written_numbers(texts: Texts, missing: Missing) -> Numbers:
-    values = texts.plain_numbers()
-    if (is_word := np.isnan(values)).any():
-        others = texts.array.filter(is_word)
-        is_gap = is_among(others, ["", *missing.texts])
-        is_word[is_word.copy()] = ~(is_gap | is_among(pc.utf8_lower(others), missing.among_numbers))
-    return Numbers(values, is_word)
+def _written_numbers(batch: Batch, missing: Missing) -> Numbers:
+    is_word = np.isnan(batch.numbers)
+    others = batch.array.filter(is_word)
+    is_gap = is_among(others, ["", *missing.texts])
+    is_word[is_word.copy()] = ~(is_gap | is_among(pc.utf8_lower(others), missing.among_numbers))
+    return Numbers(*(it.reshape(batch.width, batch.n_rows) for it in (batch.numbers, is_word)))
 
 
 def _codes(missing: Missing) -> list[float]:

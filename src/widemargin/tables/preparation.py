@@ -1,6 +1,6 @@
 """From a raw table to the features of an SVM."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -124,33 +124,42 @@ class Preparation(TransformerMixin, BaseEstimator):
         notation, name = notation or Notation(habits=self.habits), self.layout.target
         return notation.rewrite(target.to_frame(name))[name].rename(target.name)
 
-    def split(self, taken: pd.DataFrame) -> tuple[Floats, Iterator[cells.Levels]]:
+    def split(self, taken: pd.DataFrame) -> tuple[Floats, list[cells.Levels]]:
         """The numbers and the categories of what `take` gave."""
         count = len(self.names_of(NUMBERS))
-        levels = cells.levels_by_column(taken.iloc[:, count:], self.missing)
+        levels = list(cells.levels_by_column(taken.iloc[:, count:], self.missing))
         return taken.iloc[:, :count].to_numpy(float), levels
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        numbers, levels = self.split(self.take(X))
-        self.numbers_ = _learn_numbers(self.names_of(NUMBERS), numbers, scaled=self.scale)
-        self.categories_ = list(map(CategoryColumn.learn, self.names_of(CATEGORIES), levels))
+        self._learn(X)
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Matrix:
+        return self._features(*self._learn(X))
 
     def transform(self, X: Any) -> Matrix:
         return self.encode(self.take(X))
 
     def encode(self, taken: pd.DataFrame) -> Matrix:
         """The features of what `take` gave."""
-        numbers, levels = self.split(taken)
+        return self._features(*self.split(taken))
+
+    def _learn(self, X: Any) -> tuple[Floats, list[cells.Levels]]:
+        numbers, levels = self.split(self.take(X))
+        self.numbers_ = _learn_numbers(self.names_of(NUMBERS), numbers, scaled=self.scale)
+        self.categories_ = list(map(CategoryColumn.learn, self.names_of(CATEGORIES), levels))
+        return numbers, levels
+
+    def _features(self, numbers: Floats, levels: list[cells.Levels]) -> Matrix:
         rules = np.array([(it.fill, it.centre, it.scale) for it in self.numbers_]).reshape(-1, 3)
         numbers = (np.where(np.isnan(numbers), rules[:, 0], numbers) - rules[:, 1]) / rules[:, 2]
-        places = np.empty((len(taken), len(self.categories_)), np.intp)
+        places = np.empty((len(numbers), len(self.categories_)), np.intp)
         for at, (column, own) in enumerate(zip(self.categories_, levels, strict=True)):
             places[:, at] = own.positions_in(column.categories)
         starts = np.cumsum([0, *(len(column.categories) for column in self.categories_)])
         is_known = places >= 0
         indices, ends = (places + starts[:-1])[is_known], np.r_[0, is_known.sum(axis=1).cumsum()]
-        ones = sp.csr_array((np.ones(len(indices)), indices, ends), shape=(len(taken), starts[-1]))
+        ones = sp.csr_array((np.ones(len(indices)), indices, ends), shape=(len(places), starts[-1]))
         if starts[-1] > _MOST_DENSE_CATEGORIES:
             return sp.hstack([sp.csr_array(numbers), ones], "csr")
         return np.hstack([numbers, ones.toarray()])

@@ -12,13 +12,14 @@ import pyarrow.compute as pc
 from widemargin.arrays import Floats, Indices, Values
 
 PLAIN_NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+TEXT = pd.StringDtype("pyarrow")
 _BATCH_CELLS = 1 << 18
 _DIGITS_TO_ONES = bytes.maketrans(b"23456789", b"11111111")
 
 
 def trimmed(*columns: Any) -> Any:
     """One Arrow array of these columns' cells without their outer spaces. A null is empty."""
-    arrays = (pa.array(pd.array(it, "string[pyarrow]", copy=False)) for it in columns)
+    arrays = (pa.array(pd.array(it, TEXT, copy=False)) for it in columns)
     chunks = [chunk for it in arrays for chunk in getattr(it, "chunks", [it])]
     whole = pa.chunked_array(chunks, pa.large_string()).combine_chunks()
     return pc.utf8_trim_whitespace(whole.fill_null(""))
@@ -32,11 +33,11 @@ def is_among(array: Any, choices: Collection[str]) -> Values:
     return pc.is_in(array, pa.array(choices, array.type)).to_numpy(zero_copy_only=False)
 
 
-class _Batch:
+class Batch:
     """Columns end to end. Compiling a pattern takes longer than matching a short column."""
 
-    def __init__(self, array: Any) -> None:
-        self.array = array
+    def __init__(self, array: Any, width: int = 1) -> None:
+        self.array, self.n_rows, self.width = array, len(array) // width, width
         self._matched: dict[str, Values] = {}
 
     @functools.cached_property
@@ -54,9 +55,14 @@ class _Batch:
         return self._matched[pattern]
 
     @functools.cached_property
-    def spellings(self) -> tuple[Indices, Values]:
+    def spellings(self) -> tuple[Indices, Values, Indices]:
+        """Each column's distinct texts in turn, each cell's place there, and where each starts."""
         encoded = self.array.dictionary_encode()
-        return encoded.indices.to_numpy(), encoded.dictionary.to_numpy(zero_copy_only=False)
+        texts, count = encoded.dictionary.to_numpy(zero_copy_only=False), len(encoded.dictionary)
+        own = encoded.indices.to_numpy().reshape(self.width, self.n_rows)
+        codes, used = pd.factorize((own + count * np.arange(self.width)[:, None]).ravel())
+        columns, places = np.divmod(used, count)
+        return codes, texts[places], np.searchsorted(columns, np.arange(self.width + 1))
 
     @functools.cached_property
     def numbers(self) -> Floats:
@@ -67,12 +73,16 @@ class _Batch:
 class Texts(NamedTuple):
     """The cells of one column. What is asked of it is worked out for its whole batch, once."""
 
-    batch: _Batch
-    span: slice = slice(None)
+    batch: Batch
+    place: int = 0
 
     @classmethod
     def of(cls, array: Any) -> Self:
-        return cls(_Batch(array))
+        return cls(Batch(array))
+
+    @property
+    def span(self) -> slice:
+        return slice(self.place * self.batch.n_rows, (self.place + 1) * self.batch.n_rows)
 
     @property
     def array(self) -> Any:
@@ -84,9 +94,9 @@ class Texts(NamedTuple):
 
     def spellings(self) -> tuple[Indices, Values]:
         """Each cell's place among the column's distinct texts, and those."""
-        codes, spellings = self.batch.spellings
-        codes, used = pd.factorize(codes[self.span])
-        return codes, spellings[used]
+        codes, spellings, starts = self.batch.spellings
+        start, stop = starts[self.place], starts[self.place + 1]
+        return codes[self.span] - start, spellings[start:stop]
 
     def plain_numbers(self) -> Floats:
         """NaN where a cell is not a number in plain notation."""
@@ -94,16 +104,19 @@ class Texts(NamedTuple):
 
 
 def texts_by_column(frame: pd.DataFrame) -> Iterator[Texts]:
+    return (Texts(batch, place) for batch in batches(frame) for place in range(batch.width))
+
+
+def batches(frame: pd.DataFrame) -> Iterator[Batch]:
     n_rows, width = frame.shape
     step = max(1, _BATCH_CELLS // max(1, n_rows))
     for first in range(0, width, step):
         part = frame.iloc[:, first : first + step]
         if holds_objects(part):  # They are one array already.
-            batch = _Batch(trimmed(part.to_numpy().ravel("F")))
+            arrays = [part.to_numpy().ravel("F")]
         else:
-            batch = _Batch(trimmed(*(column.array for _, column in part.items())))
-        for place in range(part.shape[1]):
-            yield Texts(batch, slice(place * n_rows, (place + 1) * n_rows))
+            arrays = [column.array for _, column in part.items()]
+        yield Batch(trimmed(*arrays), part.shape[1])
 
 
 def holds_objects(frame: pd.DataFrame) -> bool:
