@@ -1,5 +1,6 @@
 """The whole job: from a raw table to a scored model."""
 
+import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from widemargin.arrays import Indices, Values
 from widemargin.kernels.given import take_rows
 from widemargin.tables import cells, intake, repeats, scoring, targets
 from widemargin.tables.cells import TableError
+from widemargin.tables.drift import warnings_about
 from widemargin.tables.fitting import Recipe
 from widemargin.tables.intake import Names
 from widemargin.tables.labelled import Labelled, held_out, read_labelled
@@ -160,6 +162,8 @@ def train(
     trivial = scoring.trivial_prediction(y, task)
     method = f"{len(splits)}-fold cross-validation" if len(splits) > 1 else "one held-out split"
     if test is not None:
+        for message in warnings_about(model.preparation.take(test.X), model.preparation):
+            warnings.warn(f"in the test rows, {message}", stacklevel=2)
         method, trials = "test rows", [scoring.Trial(test.y, model.predict(test.X), trivial)]
     model.summary_ = {
         "target": table.target.name,

@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score
 from sklearn.pipeline import Pipeline
 
 from widemargin.tables import labelled, targets
-from widemargin.tables.drift import Drift
+from widemargin.tables.drift import warnings_about
 
 
 class TableModel(Pipeline):
@@ -39,9 +39,8 @@ class TableModel(Pipeline):
     def predict(self, X: Any, **parameters: Any) -> Any:
         """A prediction for each row. It warns of columns that are unlike the training rows."""
         if hasattr(self, "summary_"):  # A clone that was fitted on one fold has seen too little.
-            drift = Drift(self.preparation)
-            drift.add(taken := self.preparation.take(X))
-            for message in drift.warnings():
+            taken = self.preparation.take(X)
+            for message in warnings_about(taken, self.preparation):
                 warnings.warn(message, stacklevel=2)
             X = taken if isinstance(taken, pd.DataFrame) else X  # It need not be read again.
         return super().predict(X, **parameters)

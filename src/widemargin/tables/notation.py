@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from widemargin.arrays import Values
 from widemargin.tables import units
 from widemargin.tables.cells import cell_error, exact_numbers
-from widemargin.tables.texts import PLAIN_NUMBER, Texts, texts_by_column
+from widemargin.tables.texts import PLAIN_NUMBER, TEXT, Texts, texts_by_column
 
 _SPACES = " \u00a0\u202f\u2009'’"
 _UNIT = f"[{_SPACES}]?[{units.CURRENCIES}]?[{_SPACES}]?"
@@ -20,7 +20,7 @@ def _written_with(mark: str, other: str) -> str:
     grouped = f"[1-9][0-9]{{0,2}}([{other}{_SPACES}][0-9]{{2,3}})*[{other}{_SPACES}][0-9]{{3}}"
     digits = f"(({grouped}|[0-9]+)([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]{{1,3}})?"
     amount = f"{_UNIT}[-−]?{digits}{_UNIT}%?"
-    return rf"^([-+−]?{amount}|\({amount}\))$"
+    return rf"^([-+−]?{amount}|\({amount}\)|{_UNIT}{digits}[-−])$"
 
 
 _PATTERNS = {".": _written_with(".", ","), ",": _written_with(",", ".")}
@@ -107,7 +107,7 @@ class Notation:
                 plain = _plain(texts.array.filter(chosen), mark)
                 texts = Texts.of(pc.replace_with_mask(texts.array, chosen, plain))
         numbers = exact_numbers(texts)
-        return pd.array(texts.array, "string[pyarrow]") if numbers is None else numbers
+        return pd.array(texts.array, TEXT) if numbers is None else numbers
 
     def _shown(self, name: Any) -> str | None:
         """The column's own mark, or else the one that the table shows and training did not."""
@@ -148,9 +148,10 @@ class Written(NamedTuple):
 
 
 def _plain(array: Any, mark: str) -> Any:
-    """Each is a number with this decimal mark. Brackets make it negative, and % a hundredth."""
+    """Each is a number with this decimal mark. It may be in brackets, or end in - or %."""
     digits = pc.replace_substring(array, "−", "-")
     digits = pc.replace_substring_regex(digits, f"[^-0-9eE(%{mark}]", "")
+    digits = pc.replace_substring_regex(digits, "^(.*)-$", r"-\1")
     for old, new in (mark, "."), ("(-", "-"), ("(", "-"), ("%", "e-2"):
         digits = pc.replace_substring(digits, old, new)
     return digits
