@@ -39,7 +39,7 @@ def trained(command):
 
 
 VARIATIONS = {
-    "german.csv": text(GERMAN, "cp1252"),
+    "german.csv": text(GERMAN),
     "bom.csv": text(CLEAN, "utf-8-sig"),
     "unicode.txt": text(CLEAN.replace(",", "\t"), "utf-16"),
     "title.csv": text("Who stays\nExported:,today\n\n" + CLEAN),
@@ -52,6 +52,7 @@ VARIATIONS = {
     "case.csv": text(CLEAN.replace("Oslo", "OSLO.", 1).replace(",yes", ",Yes", 1)),
     "nul.csv": text(CLEAN.replace("1001", "1001\0")),
     "money.csv": text(ROWS.assign(income=ROWS["income"].map("${:,.2f}".format)).to_csv()),
+    "unmarked.txt": text(CLEAN, "utf-16-le"),
     "packed.csv.gz": lambda path: Path(path).write_bytes(gzip.compress(CLEAN.encode())),
     "book.xlsx": lambda path: ROWS.to_excel(path, index=False, startrow=2, startcol=1),
     "columns.parquet": ROWS.to_parquet,
@@ -72,6 +73,14 @@ def test_another_code_page_must_be_named(command):
     assert "use --encoding" in command.fails(f"train data.csv {TRAIN}")
     summary = command.json(f"train data.csv {TRAIN} --encoding cp1251")
     assert summary["svm"]["classes"] == ["no", "остался"]
+
+
+def test_a_late_byte_of_another_code_page_is_shown(command, trained):
+    text(CLEAN.encode("ascii", "ignore").decode() * 9 + CLEAN, "cp1252")("data.csv")
+    assert "\ufffd" in (message := command.fails("predict model data.csv"))
+    assert "is not utf-8: use --encoding, such as cp1252" in message
+    text(GERMAN, "cp1252")("data.csv")
+    assert command("predict model data.csv --encoding cp1252") == command("predict model clean.csv")
 
 
 def test_a_table_without_a_header_has_columns_by_position(command, trained):

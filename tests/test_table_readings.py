@@ -1,6 +1,5 @@
 """Tables that are easy to misread without anyone noticing."""
 
-import csv
 import io
 from pathlib import Path
 
@@ -81,11 +80,17 @@ def test_stray_quotes_swallow_no_rows(command, trained, content):
     assert len(read(command("predict model new.csv --no-quotes"))) == 4
 
 
-def test_utf_8_is_not_taken_for_a_code_page_that_reads_better(command):
-    words = np.resize(["married", "services", "unknown", "secondary", "management"], N)
-    rows = ROWS.assign(job=words, balance=np.where(np.arange(N) % 9, "88", "−88"))
-    rows.to_csv("data.csv", index=False, sep=";", quoting=csv.QUOTE_NONNUMERIC)
-    assert command.json("train data.csv -t y --folds 0")["read_as"][0] == "utf-8 text"
+@pytest.mark.parametrize("mark", ".,")
+def test_a_minus_may_follow_its_number(mark):
+    written = [f"{abs(it):.2f}{'-' * int(it < 0)}".replace(".", mark) for it in A]
+    model = widemargin.train(rows := ROWS.assign(a=written), "y", folds=0)
+    assert model.preparation.take(rows)["a"].tolist() == A.tolist()
+
+
+def test_test_rows_that_are_unlike_the_training_rows_get_a_warning(command, trained):
+    ROWS.assign(a=A * 1000).to_csv("new.csv", index=False)
+    command("train data.csv -t y --test new.csv")
+    assert "test rows, column 'a'" in command.errors
 
 
 def test_a_cell_may_have_several_lines(command, trained):

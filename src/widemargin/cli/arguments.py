@@ -163,7 +163,7 @@ def _threshold(parser: argparse.ArgumentParser) -> None:
 def _reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading", "By default, each is found out.").add_argument
     add("--format", choices=["csv", "parquet", "xlsx", "libsvm"])
-    add("--encoding", type=_encoding, metavar="NAME", help="such as cp1251 or shift_jis")
+    add("--encoding", type=_encoding, metavar="NAME", help="if not UTF-8 or UTF-16, such as cp1252")
     add("--delimiter", type=_delimiter, metavar="CHARACTER", help="such as ';' or tab")
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ',', for a cell like 1,234")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row has names")

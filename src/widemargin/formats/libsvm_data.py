@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from widemargin.arrays import Floats, Indices, Matrix, Values
 from widemargin.formats.scanner import LARGEST_INDEX, scan
-from widemargin.formats.text import FormatError, fault, open_unicode
+from widemargin.formats.text import FormatError, fault, open_text
 from widemargin.runtime.files import PathLike
 
 _BLOCK = 1 << 22  # characters
@@ -35,7 +35,7 @@ def read_rows(path: PathLike) -> Rows:
 def read_blocks(path: PathLike) -> Iterator[Rows]:
     """The file's rows, a few megabytes at a time."""
     n_rows = 0
-    with open_unicode(path) as stream:
+    with open_text(path) as stream:
         for text, line in blocks_of(stream, 1):
             if len((rows := parse(text, path, line)).lines):
                 n_rows += len(rows.lines)
@@ -46,7 +46,7 @@ def read_blocks(path: PathLike) -> Iterator[Rows]:
 
 def written_labels(path: PathLike) -> Iterator[str]:
     """Each row's label as the file spells it."""
-    with open_unicode(path) as stream:
+    with open_text(path) as stream:
         for line in stream:
             yield from line.partition("#")[0].split(maxsplit=1)[:1]
 

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from widemargin.arrays import Floats, Indices, Matrix, Values
 from widemargin.formats import libsvm_data
-from widemargin.formats.text import FormatError, fault, open_unicode
+from widemargin.formats.text import FormatError, fault, open_text
 from widemargin.kernels.formulas import FormulaKernel
 from widemargin.kernels.given import PrecomputedKernel
 from widemargin.model import KernelModel
@@ -163,7 +163,7 @@ class _Header:
 
 def read_model(path: PathLike) -> LibsvmModel:
     """Memory follows the file's length, whatever counts it claims."""
-    with open_unicode(path) as stream:
+    with open_text(path) as stream:
         header = _Header(stream, path)
         svm_type = header.choice("svm_type", SVM_TYPES)
         kernel_type = header.choice("kernel_type", KERNEL_TYPES)

@@ -11,7 +11,7 @@ from widemargin.arrays import Floats, Matrix, Values
 from widemargin.formats import libsvm_data
 from widemargin.formats.libsvm_data import Rows
 from widemargin.formats.scanner import LARGEST_INDEX
-from widemargin.formats.text import FormatError, fault, open_unicode
+from widemargin.formats.text import FormatError, fault, open_text
 from widemargin.runtime.files import PathLike, replacing
 
 _BATCH_CELLS = 1 << 20
@@ -77,7 +77,7 @@ def write_ranges(ranges: Ranges, path: PathLike) -> None:
 
 
 def read_ranges(path: PathLike) -> Ranges:
-    with open_unicode(path) as stream:
+    with open_text(path) as stream:
         lines = [(at, words) for at, text in enumerate(stream, 1) if (words := text.split())]
 
     def numbers(place: int, count: int) -> list[float]:

@@ -27,29 +27,25 @@ def suffix_of(path: PathLike) -> str:
 
 
 @contextlib.contextmanager
-def open_bytes(path: PathLike) -> Iterator[io.BufferedReader]:
+def open_text(
+    path: PathLike, encoding: str | None = None, errors: str = "replace"
+) -> Iterator[TextIO]:
+    """By default it is UTF-8, or UTF-16 as Windows saves "Unicode" text."""
     with _OPENERS.get(Path(path).suffix.lower(), open)(path, "rb") as stream:
         try:
-            yield stream
+            _refuse_archive(path, start := stream.peek(40))
+            encoding = encoding or json.detect_encoding(start[:4])
+            with io.TextIOWrapper(stream, encoding, errors) as text:
+                yield text
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
             raise FormatError(f"{path}: it cannot be read: {error}") from None
 
 
-@contextlib.contextmanager
-def open_unicode(path: PathLike) -> Iterator[TextIO]:
-    """For formats that are ASCII but for comments, which Windows may have saved as UTF-16."""
-    with open_bytes(path) as stream:
-        if (start := stream.peek(40)).startswith(b"PK\3\4"):
-            is_model = start[30:40] == b"model.json"
-            kind = (
-                "a widemargin model, for predict, evaluate or inspect"
-                if is_model
-                else "a ZIP archive"
-            )
-            raise FormatError(f"{path} is not text but {kind}")
-        encoding = json.detect_encoding(stream.peek(4)[:4])
-        with io.TextIOWrapper(stream, encoding, errors="replace") as text:
-            yield text
+def _refuse_archive(path: PathLike, start: bytes) -> None:
+    if start.startswith(b"PK\3\4"):
+        model = "a widemargin model, for predict, evaluate or inspect"
+        kind = model if start[30:40] == b"model.json" else "a ZIP archive"
+        raise FormatError(f"{path} is not text but {kind}")
 
 
 def fault(path: PathLike, line: int, token: str, problem: str) -> FormatError:

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from widemargin.formats.text import FormatError, open_unicode, suffix_of
+from widemargin.formats.text import FormatError, open_text, quoted, suffix_of
 from widemargin.runtime.files import PathLike
 from widemargin.tables import body, columns, heading, sources
 from widemargin.tables.cells import TableError
@@ -62,7 +62,7 @@ def format_of(path: PathLike, dialect: Dialect) -> str:
     named = (name for name, suffixes in _SUFFIXES.items() if suffix_of(path) in suffixes)
     if found := dialect.format or next(named, None):
         return found
-    with open_unicode(path) as text:
+    with open_text(path) as text:
         start = text.read(1 << 16)
     if not start:
         raise FormatError(f"{path}: there are no rows of data in it")
@@ -96,13 +96,9 @@ class TableFile:
                 sheet, records = sources.sheet_records(path, dialect.sheet)
                 self.notes.append(f"sheet {sheet!r}")
             else:
-                encoding = dialect.encoding or sources.detect_encoding(path)
-                delimiter = dialect.delimiter or sources.detect_delimiter(path, encoding)
-                records = sources.text_records(path, encoding, delimiter, dialect.quotes)
-                self.notes += [
-                    f"{encoding.replace('_', '-')} text",
-                    f"cells split at {delimiter!r}",
-                ]
+                delimiter = dialect.delimiter or sources.detect_delimiter(path, dialect.encoding)
+                records = sources.text_records(path, dialect.encoding, delimiter, dialect.quotes)
+                self.notes.append(f"cells split at {delimiter!r}")
             self._parts = self._below_heading(records, expected, layout)
         self._delimiter = delimiter
 
@@ -189,7 +185,8 @@ def _frames(records: Iterator[Record], names: list[str]) -> Iterator[pd.DataFram
                 if len(cells) < width or "".join(cells[width:]).strip():
                     raise TableError(
                         f"row {row}, column {min(len(cells), width) + 1}: the row has "
-                        f"{len(cells)} cells, but the table has {width} columns"
+                        f"{len(cells)} cells, but the table has {width} columns; "
+                        f"it starts with {quoted(cells[0])}"
                     )
                 del cells[width:]
         numbers, rows = zip(*part, strict=True)

@@ -1,16 +1,13 @@
 """The rows of a text file or a spreadsheet, as lists of texts with their row numbers."""
 
 import csv
-import io
 import itertools
-import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-import charset_normalizer
 import python_calamine
 
-from widemargin.formats.text import open_bytes
+from widemargin.formats.text import open_text, quoted
 from widemargin.runtime.files import PathLike
 from widemargin.tables.cells import MISSING, TableError
 from widemargin.tables.heading import is_number
@@ -19,37 +16,23 @@ Record: TypeAlias = tuple[int, list[str]]
 
 _BLOCK = 1 << 16
 _LONGEST_CELL = 1 << 24
-# Detection cannot tell the Western code page from its neighbours, so they need --encoding.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_OTHER_SCRIPT = re.compile(rb"[\x80-\xff]{4}")  # No Western word has four accents in a row.
 _END = "\0end"
 
 
-def detect_encoding(path: PathLike) -> str:
-    """From the first lines that are not ASCII, wherever in the file they are."""
-    with open_bytes(path) as stream:
-        blocks = iter(lambda: stream.read(_BLOCK) + stream.readline(), b"")
-        sample = next((it for it in blocks if not it.isascii() or b"\0" in it), b"")
-    if b"\0" in sample:  # In UTF-16 a line ends in the middle of a character.
-        sample = sample[: len(sample) // 4 * 4]
-    fits = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=0.9)
-    # They are ranked by how much they look like prose, but bytes are never valid UTF-8 by chance.
-    best = min(fits, key=lambda it: it.encoding != "utf_8", default=None)
-    if best is None or (best.encoding == "cp1252" and _OTHER_SCRIPT.search(sample)):
-        raise TableError("this is not text in UTF-8, UTF-16 or Windows-1252: use --encoding")
-    return best.encoding
-
-
-def _lines(path: PathLike, encoding: str) -> Iterator[str]:
-    with open_bytes(path) as stream, io.TextIOWrapper(stream, encoding) as text:
+def _lines(path: PathLike, encoding: str | None) -> Iterator[str]:
+    with open_text(path, encoding, "strict") as text:
         try:
             for line in itertools.chain([text.readline().lstrip("\ufeff")], text):
                 yield line.replace("\0", "")  # Fixed-width exports pad with these.
-        except UnicodeError as error:
-            raise TableError(f"it is not all {encoding} ({error}): use --encoding") from None
+        except UnicodeDecodeError as error:
+            near = error.object[max(0, error.start - 15) : error.start + 15]
+            raise TableError(
+                f"{quoted(near.decode(error.encoding, 'replace'))} is not {error.encoding}: use "
+                "--encoding, such as cp1252 for Excel's CSV in a Western language"
+            ) from None
 
 
-def detect_delimiter(path: PathLike, encoding: str) -> str:
+def detect_delimiter(path: PathLike, encoding: str | None) -> str:
     lines = list(itertools.islice(filter(str.strip, _lines(path, encoding)), 40))
     sample = "".join(lines[: max(3, _BLOCK // 4 // max(map(len, lines), default=1))])
     if not any(other in sample for other in ";\t|"):
@@ -62,7 +45,7 @@ def detect_delimiter(path: PathLike, encoding: str) -> str:
 
 
 def text_records(
-    path: PathLike, encoding: str, delimiter: str, quotes: bool | None = None
+    path: PathLike, encoding: str | None, delimiter: str, quotes: bool | None = None
 ) -> Iterator[Record]:
     """`quotes` says whether a quote encloses a cell. By default it does, unless that hides rows."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
