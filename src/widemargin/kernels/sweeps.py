@@ -135,20 +135,20 @@ def _add_sparse(targets: Any, source: float, total: Any, metric: int | None) -> 
 
 @subroutine
 def _dense_tile(
-    job: DenseJob, target: int, chunk: Values, count: int, tile: Values, zero: Any, lanes: int
+    panel: Values, lanes: int, chunk: Values, count: int, metric: int | None, tile: Values
 ) -> None:
-    """Inner products of `count` rows with `lanes` targets, a vector like `zero` at a time."""
-    width, d, metric = simd.lanes(tile, PANEL), chunk.shape[1], job.metric
+    """Inner products of `count` rows with a panel's first `lanes` targets."""
+    width, d = simd.lanes(tile, PANEL), chunk.shape[1]
     for j in range(count):
         simd.store(tile, j * width, simd.zeros(tile, PANEL))
     for start in range(0, d, _DEPTH):
         for j in range(0, count, ROWS_AT_ONCE):
-            for lane in range(0, lanes, simd.lanes(tile, zero)):
-                s0 = s1 = s2 = s3 = s4 = s5 = zero
+            for lane in range(0, lanes, simd.lanes(tile, _STRIP)):
+                s0 = s1 = s2 = s3 = s4 = s5 = simd.zeros(tile, _STRIP)
                 for k in range(start, min(start + _DEPTH, d)):
-                    at = target * d + k * width + lane
-                    targets = simd.load(job.panels, at, zero)
-                    simd.prefetch(job.panels, at + _DEPTH * width)  # for when sources are few
+                    at = k * width + lane
+                    targets = simd.load(panel, at, _STRIP)
+                    simd.prefetch(panel, at + _DEPTH * width)  # for when sources are few
                     at = j * d + k
                     s0 = _add_dense(targets, simd.element(chunk, at), s0, metric)
                     s1 = _add_dense(targets, simd.element(chunk, at + d), s1, metric)
@@ -203,10 +203,8 @@ def dense_sweep(
                 simd.set_element(chunk, j * d + k, simd.element(X, row * d + k) - centre[k])
         for target in range(start, stop, width):
             simd.store(norms, 0, simd.load(job.target_norms, target, PANEL) * norm_weight)
-            if stop - target > simd.lanes(tile, 1):
-                _dense_tile(job, target, chunk, count, tile, simd.zeros(tile, _STRIP), width)
-            else:  # such as one row to predict
-                _dense_tile(job, target, chunk, count, tile, simd.zeros(tile, 1), 1)
+            lanes = min(width, stop - target)
+            _dense_tile(job.panels[target * d :], lanes, chunk, count, job.metric, tile)
             _apply_formula(tile, count, job.formula, norms)
             _deliver(tile, first, count, sink, column + target - start)
 

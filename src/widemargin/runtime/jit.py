@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import inspect
 import sys
 import zlib
@@ -66,22 +67,27 @@ def _checksum_of_callees(module_name: str) -> int:
     return zlib.crc32(b"".join(Path(file).read_bytes() for file in sorted(files)))
 
 
-class _CompilationNotice(event.Listener):
-    """Explains the first pause, once, to a person at a terminal."""
+class _WhileCompiling(event.Listener):
+    """Explains the first pause, once, to a person at a terminal, and keeps it short."""
 
-    given = False
+    has_explained, depth, was_collecting = False, 0, False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and _is_ours(started.data["dispatcher"].py_func):
-            self.given = True
-            if sys.stderr is not None and sys.stderr.isatty():
-                print(
-                    "widemargin: compiling for this processor; later runs reuse the result.",
-                    file=sys.stderr,
-                )
+        if not _is_ours(started.data["dispatcher"].py_func):
+            return
+        if not self.has_explained and sys.stderr is not None and sys.stderr.isatty():
+            message = "widemargin: compiling for this processor; later runs reuse the result."
+            print(message, file=sys.stderr)
+        if self.depth == 0:  # Looking for garbage would take a tenth of the compiler's time.
+            self.was_collecting = gc.isenabled()
+            gc.disable()
+        self.has_explained, self.depth = True, self.depth + 1
 
     def on_end(self, ended: Any) -> None:
-        pass
+        if _is_ours(ended.data["dispatcher"].py_func):
+            self.depth -= 1
+            if self.depth == 0 and self.was_collecting:
+                gc.enable()
 
 
-event.register("numba:compile", _CompilationNotice())
+event.register("numba:compile", _WhileCompiling())

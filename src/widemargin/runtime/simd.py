@@ -71,9 +71,10 @@ class _Emitter:
 
     def address(self, kind: Any) -> Any:
         """A pointer to a `kind` in the first argument, at the offset given by the second."""
-        array = self.context.make_array(self.kinds[0])(self.context, self.builder, self.values[0])
+        model = self.context.data_model_manager[self.kinds[0]]
+        data = model.get(self.builder, self.values[0], "data")
         offset = self.context.cast(self.builder, self.values[1], self.kinds[1], types.intp)
-        element = self.builder.gep(array.data, [offset], inbounds=True)
+        element = self.builder.gep(data, [offset], inbounds=True)
         return self.builder.bitcast(element, self.context.get_value_type(kind).as_pointer())
 
     def shuffle(self, vector: Any, picks: list[int]) -> Any:
@@ -134,9 +135,6 @@ def _primitive(result_of: Callable[..., Any]) -> Callable[[Callable[[_Emitter], 
 
 
 def _registers_of(array: Any, registers: Any) -> Vector:
-    """`registers` is a constant, or a vector of the width that is wanted."""
-    if isinstance(registers, Vector):
-        return registers
     return Vector(array.dtype, registers.literal_value * REGISTER_BYTES * 8 // array.dtype.bitwidth)
 
 

@@ -242,7 +242,8 @@ def compute_missing(qp: QP, store: Store, shortcut: Shortcut, count: int) -> Non
 @subroutine
 def _patience(width: int, n_free: int) -> int:
     """The SMO steps that take about as long as a Newton step on the free variables would."""
-    return 20 * width + min(n_free, width, NEWTON_LIMIT) ** 3 // (width + 256)
+    size = min(n_free, width, NEWTON_LIMIT)
+    return 20 * width + size * size * size // (width + 256)
 
 
 @compiled
