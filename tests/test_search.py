@@ -109,6 +109,15 @@ def test_kernels_without_gamma_and_a_score_from_decision_values(kernel, n):
     assert_same_results(*(it.fit(X, y) for it in pair))
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("scoring", ["accuracy", "top_k_accuracy"])
+def test_many_classes_are_scored_by_votes_or_by_values(kernel, scoring):
+    X, y = overlapping(classes=5, distance=2.5)
+    grid = {"C": [0.05, 1, 30, 1e3, 1e4], "gamma": [0.3]} if kernel == "rbf" else {"C": [0.05, 1]}
+    ours, theirs = searches(SVCCV, grid, svm.SVC, kernel=kernel, scoring=scoring)
+    assert_allclose(*(it.fit(X, y).cv_results_["mean_test_score"] for it in (ours, theirs)))
+
+
 def test_a_class_that_a_fold_lacks():
     X, y = overlapping(90, classes=3)
     X, y = X[np.argsort(y)], np.sort(y)

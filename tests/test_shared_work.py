@@ -141,3 +141,30 @@ def test_a_block_that_is_nearly_all_used_is_computed_by_symmetry(kind, form):
     assert optimality.check(one, X, y, direct=False).holds(one.tol)
     assert_same_model(one, three)
     assert three.certificate_.n_kernel_values < 0.9 * 1500 * len(three.support_)
+
+
+@each_kernel_estimator
+@pytest.mark.parametrize("unit", [30, 1e12], ids=["products", "direct differences"])
+def test_rows_that_a_large_gamma_isolates_start_at_their_optimum(kind, unit, all_are_large):
+    X, y = data_for(kind(), n=301, d=6)
+    weights = np.random.default_rng(0).uniform(0.2, 3, len(y))
+    model = kind(gamma=1, **({"nu": 0.1} if kind is NuSVR else {})).fit(X * unit, y, weights)
+    assert_optimal(model, X * unit, y, weights)
+    assert np.max(model.n_iter_) < 10
+
+
+def test_a_few_close_rows_among_isolated_ones_are_solved_for(all_are_large):
+    X, y = overlapping(400, 6)
+    X[100:] *= 30
+    model = SVC(C=10, gamma=1).fit(X, y)
+    assert_optimal(model, X, y)
+    assert model.n_iter_[0] > 10
+
+
+@pytest.mark.parametrize("kind", [SVC, SVR])
+def test_many_free_variables_have_their_rows_stored(kind):
+    X, y = data_for(kind(), n=3500, d=20)
+    one, two = (kind(C=3, gamma=0.1, n_jobs=n).fit(X, y) for n in (1, 2))
+    assert optimality.check(one, X, y, direct=False).holds(one.tol)
+    assert_same_model(one, two)
+    assert one.certificate_.n_kernel_values < 2 * len(y) * len(one.support_)

@@ -41,6 +41,11 @@ class _FormulaGram(Gram):
     def is_exact(self) -> bool:
         return self.dtype is np.float64 and bool(self.source_factors.max() < 1e4)
 
+    def are_far_apart(self, sources: Indices) -> bool:
+        kind, gamma, _, _ = self.formula
+        typical = float(np.sort(self.sources.norms[sources])[len(sources) // 2])
+        return kind == sweeps.EXPONENTIAL and gamma * typical > 4
+
     def resolves(self, sources: Indices) -> bool:
         kind, gamma, _, _ = self.formula
         norm = self.sources.norms[sources].max(initial=0.0)

@@ -104,6 +104,10 @@ class Gram(ABC):
         """Whether these rows are tame enough for the error model to hold at this precision."""
         return True
 
+    def are_far_apart(self, sources: Indices) -> bool:
+        """Whether it is plain that most values between these rows are near zero."""
+        return False
+
     @functools.cached_property
     def resolves_all(self) -> bool:
         return self.resolves(np.arange(len(self.source_factors)))

@@ -50,6 +50,13 @@ def solve(
     return _Run(qp, start, effort, near).climb(grams, level)
 
 
+def confirm(grams: list[Gram], qp: QP, start: Floats, effort: Effort) -> Solution:
+    """Likewise from a point that is nearly optimal, and so needs no precision too coarse for it."""
+    errors = (gram.rounding(qp.rows, *qp.by_row(start))[0].max() for gram in grams[:-1])
+    level = next((at for at, error in enumerate(errors) if error < effort.tol / 4), len(grams) - 1)
+    return _Run(qp, start, effort, None).climb(grams, level)
+
+
 def resume(
     grams: list[Gram], qp: QP, start: Floats, effort: Effort, reached: Checkpoint, size: float
 ) -> Solution:
@@ -128,8 +135,8 @@ class _Run:
             self._recompute(gram)
         if self.finest is None:
             self.magnitude = self.magnitude or magnitude(self.qp, self.point.f)
-        else:
-            reached = self._assess().dual
+        elif not self._assess().violation < 0.01 * self.magnitude:
+            reached = self.state.dual
             point, self.point = self.point, Iterate(self.start.copy(), np.zeros_like(self.errors))
             self._recompute(gram)
             if math.isfinite(reached) and reached >= self._assess().dual:

@@ -1,5 +1,6 @@
 """Feasible points to start from. Any gives the same optimum; a near one gives it sooner."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -7,8 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.arrays import Floats, Indices, Matrix
+from widemargin.kernels.gram import Gram
 from widemargin.model import KernelModel
 from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.effort import Effort
 from widemargin.solvers.linear.design import Features
 from widemargin.solvers.precision import Checkpoint
 from widemargin.solvers.qp import QP, feasible, feasible_near
@@ -86,6 +89,28 @@ def cold(qp: QP, sums: list[float], f: Floats | None = None) -> Floats:
         return zeros
     rough = 0.0 if f is None else np.nan_to_num(f[qp.row_of])
     return feasible(qp, sums, zeros, qp.target - rough + _scatter(qp))
+
+
+def are_isolated(grams: list[Gram], rows: Indices, effort: Effort) -> bool:
+    """Whether gamma is so large that K is nearly the identity, judging by some of its rows."""
+    probes = rows[:: len(rows) // 32 + 1]
+    if not grams[0].are_far_apart(probes):
+        return False
+    gram = next((it for it in grams if it.resolves(rows)), grams[-1])
+    return bool(np.median(effort.product(gram, probes, rows, np.ones(len(rows)))) < 1.02)
+
+
+def isolated(qp: QP, sums: list[float]) -> Floats:
+    """The optimum if K were the identity: the targets less an offset, within their bounds."""
+    beta = np.empty(len(qp.target))
+    for total, ends in zip(sums, itertools.pairwise(qp.group_starts), strict=True):
+        target, lower, upper = (each[slice(*ends)] for each in qp[:3])
+        low, high = target.min() - abs(total) - 1, target.max() + abs(total) + 1
+        for _ in range(50):
+            offset = (low + high) / 2
+            beta[slice(*ends)] = np.clip(target - offset, lower, upper)
+            low, high = (offset, high) if beta[slice(*ends)].sum() > total else (low, offset)
+    return feasible(qp, sums, beta, qp.target - beta)
 
 
 def _from_guess(qp: QP, sums: list[float], guess: Guess) -> Floats:

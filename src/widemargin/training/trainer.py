@@ -108,8 +108,17 @@ class Trainer:
         """Solve from nothing, by way of a smaller problem if one helps."""
         first = self._first_copies if task.weights.all() else None
         if first is not None and (merged := copies.merge(task, first)):
-            solved = self.solve(reduction, merged[0], None, effort)
-            return copies.spread(solved.solution, solved.qp, qp, merged[1])
+            distinct, place = merged
+            smaller = reduction.state(distinct)
+            solution = self._solve_distinct(reduction, distinct, *smaller, effort)
+            return copies.spread(solution, smaller[0], qp, place)
+        return self._solve_distinct(reduction, task, qp, sums, effort)
+
+    def _solve_distinct(
+        self, reduction: Reduction, task: Task, qp: QP, sums: list[float], effort: Effort
+    ) -> Solution:
+        if starts.are_isolated(self.grams, task.rows, effort):
+            return precision.confirm(self.grams, qp, starts.isolated(qp, sums), effort)
         f = None
         if any(sums) and len(task.rows) > _FEWEST_TO_SAMPLE:
             # A ν type starts with all its weight placed, and a sample's model shows roughly where.
