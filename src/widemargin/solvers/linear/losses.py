@@ -1,4 +1,4 @@
-"""Losses of one residual each, in the dual form that `problem.py` describes."""
+"""The losses, in the dual form that `problem.py` describes."""
 
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ class Box(NamedTuple):
     upper: Floats
     softness: Floats
     tube: float = 0.0  # Residuals up to this size cost nothing.
+    run: int | None = None  # If given, each run of so many variables sums to zero.
 
     def restrict(self, variables: Indices) -> "Box":
         target, lower, upper, softness = (each[variables] for each in self[:4])
@@ -40,17 +41,65 @@ def is_free(box: Box, v: int, beta: float) -> bool:
 
 
 @subroutine
-def response(box: Box, v: int, residual: float, anchor: float, band: float) -> float:
-    """See `Problem.respond`. A smooth loss has a band of 0."""
-    speed = rate(box, v) * (1 / band if band else 1.0)
-    unbounded, pull = (band > 0) * anchor + speed * residual, speed * box.tube
-    return _clip(unbounded - _clip(unbounded, -pull, pull), box.lower[v], box.upper[v])
+def crosses(box: Box, v: int, before: float, after: float) -> bool:
+    """Whether this move takes a variable to or from a bound, or through its tube."""
+    stays_free = is_free(box, v, before) & is_free(box, v, after) & (box.tube * before * after >= 0)
+    return (before != after) & (not stays_free)
 
 
 @compiled
 def respond(box: Box, residual: Floats, anchor: Floats, band: float, out: Floats) -> None:
-    for v in range(len(out)):
-        out[v] = response(box, v, residual[v], anchor[v], band)
+    """The best feasible β for these residuals, if straying from `anchor` has a cost.
+
+    That rounds off each kink of the loss, over a `band` of residuals. A smooth loss has no band.
+    """
+    _respond(box, box.run, residual, anchor, band, out)
+
+
+@subroutine
+def _respond(
+    box: Box, run: int | None, residual: Floats, anchor: Floats, band: float, out: Floats
+) -> None:
+    """Numba compiles only the branch that the type of `run` allows."""
+    if run is None:
+        for v in range(len(out)):
+            speed = rate(box, v) * (1 / band if band else 1.0)
+            unbounded, pull = (band > 0) * anchor[v] + speed * residual[v], speed * box.tube
+            out[v] = _clip(unbounded - _clip(unbounded, -pull, pull), box.lower[v], box.upper[v])
+    if run is not None:
+        for start in range(0, len(out), run):
+            values, speed = out[start : start + run], rate(box, start) / band
+            residuals, anchors, least = residual[start:], anchor[start:], np.inf
+            for c in range(run):
+                least = residuals[c] if residuals[c] < least else least
+            for c in range(run):
+                values[c] = anchors[c] + speed * (residuals[c] - least)
+            project(values, box.upper[start:], 0.0)
+
+
+@subroutine
+def project(values: Floats, upper: Floats, total: float) -> None:
+    """Move `values` to the nearest point within `upper` that has this sum."""
+    room, deepest, last = -total, np.inf, 0
+    for c in range(len(values)):
+        room += upper[c]
+        if values[c] - upper[c] < deepest:
+            deepest, last = values[c] - upper[c], c
+    shift, n_free = deepest + room, len(values) + 1  # as if only the deepest left its bound
+    while True:
+        excess, count = -total, 0
+        for c in range(len(values)):
+            is_below = values[c] - shift < upper[c]
+            excess, count = excess + (values[c] if is_below else upper[c]), count + is_below
+        if not 1 < count < n_free:
+            break
+        shift, n_free = excess / count, count
+    rest = total
+    for c in range(len(values)):
+        values[c] = min(values[c] - shift, upper[c])
+        rest -= values[c] if c != last else 0.0
+    if count <= 1:  # Make it exact, since it is most often on its lower bound.
+        values[last] = min(rest, upper[last])
 
 
 @compiled

@@ -11,7 +11,8 @@ from widemargin.solvers.effort import Effort
 from widemargin.solvers.linear import coordinates, losses, small
 from widemargin.solvers.linear.design import Design, Features
 from widemargin.solvers.linear.hessians import WIDEST_DIRECT, Hessian, newton_cost
-from widemargin.solvers.linear.problem import Point, Problem, Rounding, Verdict
+from widemargin.solvers.linear.line_search import Position
+from widemargin.solvers.linear.problem import Point, Problem, Verdict
 from widemargin.solvers.qp import QP, Iterate, feasible
 
 _WORTH_SHRINKING = 100e3  # ns for one pass
@@ -22,9 +23,7 @@ class Margins(Problem):
     """LIBLINEAR's form: the intercept is the weight of a constant feature, `bias`."""
 
     def __init__(self, design: Design, box: losses.Box) -> None:
-        self.design, self.box, self.target = design, box, box.target
-        self.penalty, self.sums = np.ones(design.width), np.zeros(design.width)
-        self.is_smooth = bool(box.softness.any())
+        super().__init__(design, box)
         self._group_sums: Floats | None = None
         self._hessian = Hessian(design)
         features, n = design.features, len(box.target)
@@ -39,34 +38,22 @@ class Margins(Problem):
     def combine(self, beta: Floats, power: int = 0) -> Floats:
         return self.design.combine(beta, power)
 
-    def respond(self, residual: Floats, anchor: Floats, band: float) -> Floats:
-        beta = np.empty(len(residual))
-        losses.respond(self.box, residual, anchor, band, beta)
-        return beta
-
-    def places(self, beta: Floats) -> Values:
-        places = (beta == self.box.upper).view(np.int8) - (beta == self.box.lower)
-        return places + (beta > 0) - (beta < 0) if self.box.tube else places
-
-    def curvature(self, beta: Floats, band: float) -> Floats:
-        """The second derivative of each variable's rounded loss."""
-        losses.curvature(self.box, beta, 1 / (band or 1), out := np.empty(len(beta)))
-        return out
-
     def hurry(
-        self, at: Rounding, z: Floats, accuracy: float, tol: float, most_steps: int
+        self, at: Position, band: float, accuracy: float, tol: float, most_steps: int
     ) -> tuple[float, int, bool]:
         if not self._is_small or (self._should_shrink and not self.is_smooth):
-            return at.band, 0, False
-        return small.minimise(self.design, self.box, self.penalty, at, z, accuracy, tol, most_steps)
+            return band, 0, False
+        return small.minimise(
+            self.design, self.box, self.penalty, at, band, accuracy, tol, most_steps
+        )
 
     def near_kinks(
-        self, residual: Floats, anchor: Floats, band: float, included: Values
+        self, at: Position, band: float, included: Values
     ) -> tuple[Problem, Indices] | None:
-        n, width = len(residual), self.design.width
+        n, width = len(at.beta), self.design.width
         if not self._should_shrink or width > WIDEST_DIRECT:
             return None
-        losses.distances(self.box, residual, anchor, band, distance := np.empty(n))
+        losses.distances(self.box, at.residual, at.anchor, band, distance := np.empty(n))
         count = max(n // 8, 2 * np.count_nonzero(distance <= 0) + width)
         if count + np.count_nonzero(included) / 2 > n / 2.5:
             return None

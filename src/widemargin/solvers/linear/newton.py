@@ -7,15 +7,16 @@ mattering, and the limit is the exact optimum.
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from widemargin.arrays import Floats, Indices
 from widemargin.solvers.effort import Effort, Outcome
-from widemargin.solvers.linear import line_search
-from widemargin.solvers.linear.problem import NARROWING, Point, Problem, Rounding, Verdict
+from widemargin.solvers.linear.line_search import Position, Trail, advance
+from widemargin.solvers.linear.problem import Point, Problem, Verdict
+from widemargin.solvers.linear.small import MOST_STEPS, NARROWING, has_levelled
 
-_MOST_STEPS = 200  # in one minimisation
 _PATIENCE = 8  # rounds without a better point
 
 
@@ -26,41 +27,38 @@ def minimise(
 
     `unit` is a typical residual, and `error` how far off the residuals may be.
     """
-    z, beta = verdict.point.z.copy(), verdict.point.beta
+    (z, beta), tol = verdict.point, effort.tol * min(1.0, unit)
     band = float(min(unit, max(error, 1e-3 * unit))) * (not problem.is_smooth)
     if not (z.any() or problem.target.any()):  # Everything is zero, the violation included.
         band = unit
     best, idle = None, 0
     while True:
-        residual, steps_before = problem.target - problem.times(z), effort.steps
-        anchor, beta = beta.copy(), problem.respond(residual, beta, band)
-        gradient = problem.penalty * z + problem.sums - problem.combine(beta)
-        rounded = _Rounded(problem, anchor, band, residual, beta, gradient)
+        rounded, steps_before = _Rounded.about(problem, z, beta, band), effort.steps
         if best is not None and band:
-            z += rounded.predict()
+            rounded.predict()
         accuracy = 0.05 if band > 0.01 * unit else 1e-12
-        if best is not None or not rounded.hurry(z, accuracy, effort.tol * min(1.0, unit), effort):
-            z += rounded.minimise(accuracy, effort)
-        residual, beta, band = rounded.residual, rounded.beta, rounded.band
-        verdict = problem.judge(Point(z.copy(), beta), effort.tol)
+        if best is not None or not rounded.hurry(accuracy, tol, effort):
+            rounded.minimise(accuracy, effort)
+        z, beta, band = rounded.at.z, rounded.at.beta, rounded.band
+        verdict = problem.judge(Point(z, beta), effort.tol)
         if effort.report:
             effort.report(verdict.shortfall)
         if verdict.shortfall <= effort.tol:
             return Outcome.CONVERGED, verdict
         if limit := effort.limit_reached(fewest=1):
             return limit, verdict
-        ending = rounded.finish(z, effort.tol * min(1.0, unit), effort) if band else None
+        ending = rounded.finish(tol, effort) if band else None
         if ending and (final := problem.judge(ending, effort.tol)).shortfall <= effort.tol:
             return Outcome.CONVERGED, final
         # Only the narrowness of the band keeps w from Xᵀβ: it hampers steps and magnifies rounding.
-        is_too_narrow = not verdict.is_rough or effort.steps >= steps_before + _MOST_STEPS
+        is_too_narrow = not verdict.is_rough or effort.steps >= steps_before + MOST_STEPS
         standing = verdict.is_rough, verdict.shortfall / 0.9  # A rough shortfall may flatter.
         if best is None or standing < (best.is_rough, best.shortfall):
             best, idle = verdict, 0
         elif (is_too_narrow or band <= 1e-9 * unit) and (idle := idle + 1) == _PATIENCE:
             return Outcome.STALLED, best
         if not problem.target.any():  # Then the residuals have no size but their own.
-            unit = max(min(unit, np.abs(residual).mean()), 1e-4 * verdict.unit)
+            unit = max(min(unit, np.abs(rounded.at.residual).mean()), 1e-4 * verdict.unit)
         if is_too_narrow:
             band = min(band / NARROWING**2, 1e4 * unit)
         else:
@@ -69,113 +67,86 @@ def minimise(
 
 @dataclass
 class _Rounded:
-    """The primal with its kinks rounded off, at a point that moves towards its minimum.
-
-    The residuals and the gradient are updated, not recomputed. Fresh rounding errors in
-    them would be magnified by the narrow band and by large features.
-    """
+    """The primal with its kinks rounded off, at a point that moves towards its minimum."""
 
     problem: Problem
-    anchor: Floats
+    at: Position
     band: float
-    residual: Floats
-    beta: Floats
-    gradient: Floats
 
-    def predict(self) -> Floats:
-        """Step as if the anchor's free variables will stay free; return the change in z.
+    @classmethod
+    def about(cls, problem: Problem, z: Floats, anchor: Floats, band: float) -> Self:
+        residual = problem.target - problem.times(z)
+        beta = problem.respond(residual, anchor, band)
+        gradient = problem.penalty * z + problem.sums - problem.combine(beta)
+        return cls(problem, Position(z.copy(), gradient, anchor.copy(), residual, beta), band)
+
+    def predict(self) -> None:
+        """Step as if the anchor's free variables will stay free.
 
         A narrower band throws many of them out, and Newton steps would bring them back one by one.
         """
-        drift = self.problem.respond(self.residual, self.anchor, 1e4 * self.band) - self.anchor
-        pull = self.problem.combine(1e4 * drift)
-        direction, _ = self.problem.newton_direction(self.anchor, self.band, pull)
-        if not (gain := -float(self.gradient @ direction)) > 0:
-            return np.zeros(len(direction))
-        return direction * self._advance(direction, self.problem.times(direction), gain)[0]
+        problem, at = self.problem, self.at
+        drift = problem.respond(at.residual, at.anchor, 1e4 * self.band) - at.anchor
+        direction, _ = problem.newton_direction(at.anchor, self.band, problem.combine(1e4 * drift))
+        self._advance(direction, Trail.empty(len(drift)))
 
-    def hurry(self, z: Floats, accuracy: float, tol: float, effort: Effort) -> bool:
-        """Take what steps can be taken in compiled code, adding them to z. Say if that is all."""
-        at = Rounding(self.anchor, self.band, self.residual, self.beta, self.gradient)
+    def hurry(self, accuracy: float, tol: float, effort: Effort) -> bool:
+        """Take what steps can be taken in compiled code. Say if that is all."""
         most = effort.last_step(fewest=1) - effort.steps
-        self.band, steps, is_done = self.problem.hurry(at, z, accuracy, tol, most)
+        self.band, steps, is_done = self.problem.hurry(self.at, self.band, accuracy, tol, most)
         effort.steps += steps
         return is_done
 
-    def minimise(self, accuracy: float, effort: Effort) -> Floats:
-        """Move until a step gains `accuracy` times what the first did; return the change in z."""
-        problem, total, first_gain = self.problem, np.zeros(len(self.gradient)), 0.0
-        included = np.zeros(len(self.beta), bool)
-        for _ in range(_MOST_STEPS):
+    def minimise(self, accuracy: float, effort: Effort) -> None:
+        """Move until a step gains `accuracy` times what the first did."""
+        problem, at, first_gain = self.problem, self.at, 0.0
+        included, trail = np.zeros(len(at.beta), bool), Trail.empty(len(at.beta))
+        for _ in range(MOST_STEPS):
             effort.team.check()
             if effort.limit_reached(fewest=1):
-                break
+                return
             # Variables far from a kink will keep their β, so most steps can do without them.
-            if part := problem.near_kinks(self.residual, self.anchor, self.band, included):
-                included[part[1]] = True
-                direction, is_exact = self._restrict(*part)._settle(accuracy, effort.afresh()), True
+            if near := problem.near_kinks(at, self.band, included):
+                part, included[near[1]] = self._restrict(*near), True
+                if not part.hurry(accuracy, math.inf, inner := effort.afresh()):
+                    part.minimise(accuracy, inner)
+                direction, is_exact = part.at.z, True
             else:
                 included[:] = False
-                direction, is_exact = problem.newton_direction(self.beta, self.band, -self.gradient)
+                direction, is_exact = problem.newton_direction(at.beta, self.band, -at.gradient)
             effort.steps += 1
-            if not (gain := -float(self.gradient @ direction)) > 0:
-                break
-            change, places = problem.times(direction), problem.places(self.beta)
-            length, furthest = self._advance(direction, change, gain)
-            total += length * direction
-            crossed = (problem.places(furthest) != places) & ~included
-            included |= crossed & bool(part)
+            gain, length = self._advance(direction, trail)
+            is_foreseen = is_exact and not (trail.crossed & ~included).any()
             first_gain = max(first_gain, length * gain)
-            if (
-                (is_exact and not crossed.any())
-                or (length > 0.3 and gain < accuracy * first_gain)
-                or not length
-            ):
-                break
-        return total
+            if not length or is_foreseen or has_levelled(gain, length, accuracy * first_gain):
+                return
+            included |= trail.crossed & bool(near)
 
-    def finish(self, z: Floats, tol: float, effort: Effort) -> Point | None:
+    def finish(self, tol: float, effort: Effort) -> Point | None:
         """The optimum, if only variables that are now near a kink have yet to move."""
-        nothing = np.zeros(len(self.beta), bool)
-        if not (part := self.problem.near_kinks(self.residual, self.anchor, self.band, nothing)):
+        beta = self.at.beta.copy()
+        if not (near := self.problem.near_kinks(self.at, self.band, np.zeros(len(beta), bool))):
             return None
-        rounded, z, beta = self._restrict(*part), z.copy(), self.beta.copy()
-        if ending := rounded.finish(z, tol, effort):
-            z, rounded.beta = ending
-        elif not rounded.hurry(z, 1e-12, tol, effort.afresh()):
-            return None
-        beta[part[1]] = rounded.beta
-        return Point(z, beta)
+        part = self._restrict(*near)
+        part.at.z[:] = self.at.z
+        if not (ending := part.finish(tol, effort)):
+            if not part.hurry(1e-12, tol, effort.afresh()):
+                return None
+            ending = Point(part.at.z, part.at.beta)
+        beta[near[1]] = ending.beta
+        return Point(ending.z, beta)
 
     def _restrict(self, part: Problem, variables: Indices) -> "_Rounded":
-        anchor, residual, beta = (it[variables] for it in (self.anchor, self.residual, self.beta))
-        return _Rounded(part, anchor, self.band, residual, beta, self.gradient.copy())
+        """The same point with only these variables. Its z counts from here."""
+        z, gradient, *each = self.at
+        at = Position(np.zeros(len(z)), gradient.copy(), *(it[variables] for it in each))
+        return _Rounded(part, at, self.band)
 
-    def _settle(self, accuracy: float, effort: Effort) -> Floats:
-        """Like `minimise`, but in compiled code as far as that goes."""
-        z = np.zeros(len(self.gradient))
-        is_done = self.hurry(z, accuracy, math.inf, effort)
-        return z if is_done else z + self.minimise(accuracy, effort)
-
-    def _advance(self, direction: Floats, change: Floats, gain: float) -> tuple[float, Floats]:
-        """Go to where the slope is nearly zero. Return how far, and the β of a whole step."""
-        problem, stiffness = self.problem, (self.problem.penalty * direction) @ direction
-        length, reach, bracket = 1.0, 0.0, (0.0, -gain, math.inf, math.inf)
-        for trial in range(line_search.MOST_TRIALS):
-            residual = self.residual - length * change
-            beta = problem.respond(residual, self.anchor, self.band)
-            if trial == 0:
-                furthest = beta
-            moves = beta - self.beta
-            slope = float(length * stiffness - gain - moves @ change)
-            if abs(slope) <= line_search.FLAT * gain:
-                break
-            reach = reach or (self.band or 1) / np.abs(change).max()
-            length, bracket = line_search.next_length(trial, length, slope, gain, reach, bracket)
-        else:
-            return 0.0, furthest
-        self.residual, self.beta = residual, beta
-        self.gradient = (
-            self.gradient + length * problem.penalty * direction - problem.combine(moves)
+    def _advance(self, direction: Floats, trail: Trail) -> tuple[float, float]:
+        problem, at, change = self.problem, self.at, self.problem.times(direction)
+        gain, length, _ = advance(
+            problem.box, problem.penalty, at, self.band, direction, change, trail
         )
-        return length, furthest
+        if length:
+            at.gradient[:] += problem.combine(trail.falls)
+        return gain, length

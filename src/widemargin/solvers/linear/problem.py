@@ -16,23 +16,14 @@ import numpy as np
 from widemargin.arrays import Floats, Indices, Values
 from widemargin.solvers.certificate import Assessment
 from widemargin.solvers.effort import Effort
-
-NARROWING = 0.2  # of the band, in each round of Newton's method
+from widemargin.solvers.linear import losses
+from widemargin.solvers.linear.design import Design
+from widemargin.solvers.linear.line_search import Position
 
 
 class Point(NamedTuple):
     z: Floats
     beta: Floats
-
-
-class Rounding(NamedTuple):
-    """A point of the primal whose kinks are rounded off; see `Problem.respond`."""
-
-    anchor: Floats
-    band: float
-    residual: Floats
-    beta: Floats
-    gradient: Floats
 
 
 class Verdict(NamedTuple):
@@ -60,12 +51,15 @@ class Verdict(NamedTuple):
 
 
 class Problem(ABC):
-    target: Floats
-    penalty: Floats  # for each entry of z: 1, or 0 for a free intercept
-    sums: Floats  # for each entry of z: 0, or for a free intercept what its group's β sum to
-    is_smooth: bool
     # The violation includes |w - Xᵀβ| / |w| times this, or if less, what that does to the values.
     strictness = 1.0
+
+    def __init__(self, design: Design, box: losses.Box) -> None:
+        self.design, self.box, self.target = design, box, box.target
+        self.is_smooth = bool(box.softness[0])
+        # For each entry of z: 1 and 0, or for a free intercept 0 and what its group's β sum to.
+        size = design.width * (box.run or 1)
+        self.penalty, self.sums = np.ones(size), np.zeros(size)
 
     @abstractmethod
     def times(self, z: Floats) -> Floats:
@@ -75,32 +69,30 @@ class Problem(ABC):
     def combine(self, beta: Floats, power: int = 0) -> Floats:
         """The transpose of `times`; see `Design.combine`."""
 
-    @abstractmethod
     def respond(self, residual: Floats, anchor: Floats, band: float) -> Floats:
-        """The best feasible β for these residuals, if straying from `anchor` has a cost.
+        losses.respond(self.box, residual, anchor, band, beta := np.empty(len(residual)))
+        return beta
 
-        That rounds off each kink of the loss, over a `band` of residuals.
-        """
-
-    @abstractmethod
-    def places(self, beta: Floats) -> Values:
-        """A label for each variable that changes when it reaches or leaves a bound."""
+    def curvature(self, beta: Floats, band: float) -> Floats:
+        """The second derivative of each variable's rounded loss, were it alone."""
+        losses.curvature(self.box, beta, 1 / (band or 1), out := np.empty(len(beta)))
+        return out
 
     @abstractmethod
     def newton_direction(self, beta: Floats, band: float, rhs: Floats) -> tuple[Floats, bool]:
         """Solve with the rounded primal's Hessian where it gives `beta`; say whether exactly."""
 
     def near_kinks(
-        self, residual: Floats, anchor: Floats, band: float, included: Values
+        self, at: Position, band: float, included: Values
     ) -> "tuple[Problem, Indices] | None":
         """A much smaller problem, and its variables: `included`, and those likely to move."""
         return None
 
     def hurry(
-        self, at: Rounding, z: Floats, accuracy: float, tol: float, most_steps: int
+        self, at: Position, band: float, accuracy: float, tol: float, most_steps: int
     ) -> tuple[float, int, bool]:
         """If the problem is small enough, do what `small.minimise` says."""
-        return at.band, 0, False
+        return band, 0, False
 
     @abstractmethod
     def newton_cost(self) -> float:
