@@ -91,7 +91,7 @@ class CrammerSinger(Problem):
         return np.zeros(len(rhs)), False
 
     def newton_cost(self) -> float:
-        return hessians.newton_cost(self.design.features, len(self.target), len(self.penalty), 60)
+        return hessians.newton_cost(self.design.features, len(self.target), len(self.penalty), 200)
 
     def descend(
         self, start: Verdict, aim: float, passes: float, effort: Effort

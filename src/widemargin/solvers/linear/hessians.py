@@ -13,15 +13,17 @@ from widemargin.solvers.linear.design import Design, Features
 
 WIDEST_DIRECT = 3000  # unknowns; one factorisation of these keeps Ctrl-C waiting 0.3 s
 EVENING = 0.01  # Most curvature is the penalty, so even out only the largest of the rest.
+_VISIT_COST = 30  # ns for coordinate descent to reach a row in its random order
 
 
 def newton_cost(features: Features, n_rows: int, width: int, n_steps: int) -> float:
     """Roughly how many passes of coordinate descent take as long as so many Newton steps."""
     if width > WIDEST_DIRECT:
         return math.inf
-    one_pass = 2 * n_rows * features.pass_cost
-    one_step = width**3 / 60 + min(one_pass, (one_pass + 2e5) / 3)  # Long passes can shrink.
-    return (n_rows * features.outer_cost + n_steps * one_step) / (one_pass + 2e4)
+    products = 2 * n_rows * features.pass_cost
+    one_step = width**3 / 60 + min(products, (products + 2e5) / 3)  # Long passes can shrink.
+    one_pass = products + _VISIT_COST * n_rows + 2e4
+    return (n_rows * features.outer_cost + n_steps * one_step) / one_pass
 
 
 @compiled

@@ -47,9 +47,11 @@ def minimise(
             return Outcome.CONVERGED, verdict
         if limit := effort.limit_reached(fewest=1):
             return limit, verdict
-        ending = rounded.finish(tol, effort) if band else None
-        if ending and (final := problem.judge(ending, effort.tol)).shortfall <= effort.tol:
-            return Outcome.CONVERGED, final
+        if band and (ending := rounded.finish(tol, effort)):
+            if (final := problem.judge(ending, effort.tol)).shortfall <= effort.tol:
+                return Outcome.CONVERGED, final
+            if final.primal < verdict.primal:
+                z, beta = ending
         # Only the narrowness of the band keeps w from Xᵀβ: it hampers steps and magnifies rounding.
         is_too_narrow = not verdict.is_rough or effort.steps >= steps_before + MOST_STEPS
         standing = verdict.is_rough, verdict.shortfall / 0.9  # A rough shortfall may flatter.
