@@ -79,6 +79,8 @@ class LinearTrainer:
     ) -> LinearFit:
         """Solve `count` problems, which have `each` functions each."""
         features, certificates = self.features, {}
+        n_columns = len(features.original_columns)
+        columns = features.original_columns if n_columns < features.n_original else slice(None)
         # A sparse X needs each feature's weights side by side, or SciPy copies them to predict.
         coef, intercepts = np.zeros((features.n_original, count * each)).T, np.zeros(count * each)
 
@@ -93,7 +95,7 @@ class LinearTrainer:
             proven = verdict.shortfall <= self.tol
             certificates[index] = effort.certificate(verdict.state, outcome, proven=proven)
             for place, z in enumerate(verdict.answer.z.reshape(each, -1), index * each):
-                coef[place, features.original_columns] = z[: len(features.original_columns)]
+                coef[place, columns] = z[:n_columns]
                 intercepts[place] = self.bias * z[-1]
 
         worthwhile = len(features.norms) * features.pass_cost > _WORTH_A_THREAD

@@ -22,13 +22,15 @@ from widemargin.solvers.linear.losses import Box
 
 _WORK_PER_CALL = 2e7  # ns
 OVERSTEP = 1.15  # Steps a little too long converge sooner.
+_MOST_MOMENTUM = 0.6  # It speeds a slow descent but would slow a fast one, so it builds up.
 _PULL = 0.05  # of a typical row's squared length
 
 
 class Schedule(NamedTuple):
     order: Indices  # starts with the items that are awake
-    counts: Indices  # how many those are, and the state of the shuffle
-    violation: Floats  # in the last sweep
+    counts: Indices  # how many those are, the state of the shuffle, and the sweeps so far
+    violations: Floats  # in the last sweep, and the one expected in the next
+    aim: float
 
 
 def run_sweeps(
@@ -40,9 +42,9 @@ def run_sweeps(
     effort: Effort,
 ) -> int:
     """Call `sweep(schedule, most visits)` until the awake items are within `aim`; count visits."""
-    schedule = Schedule(awake, np.array([len(awake), effort.steps], np.intp), np.full(1, np.inf))
-    visits = 0
-    while visits < most_visits and schedule.violation[0] > aim:
+    counts = np.array([len(awake), effort.steps, 10 * effort.steps], np.intp)
+    schedule, visits = Schedule(awake, counts, np.full(2, np.inf), aim), 0
+    while visits < most_visits and schedule.violations[1] > aim:
         effort.team.check()
         visits += sweep(schedule, int(min(_WORK_PER_CALL / item_cost, most_visits - visits)))
         if effort.limit_reached(fewest=0):
@@ -51,14 +53,24 @@ def run_sweeps(
 
 
 @subroutine
-def shuffle(schedule: Schedule) -> None:
-    """Put the awake items in a new order."""
+def shuffle(schedule: Schedule) -> int:
+    """Put the awake items in a new order, and count them."""
     order, state = schedule.order[: schedule.counts[0]], schedule.counts[1]
     for place in range(1, len(order)):
         state = (state * 6364136223846793005 + 1442695040888963407) & 0x7FFFFFFFFFFFFFFF
         other = (state >> 32) * (place + 1) >> 31
         order[place], order[other] = order[other], order[place]
     schedule.counts[1] = state
+    return len(order)
+
+
+@subroutine
+def end_sweep(schedule: Schedule, n_awake: int, violation: float) -> bool:
+    """Say whether another sweep is needed. The `violation` is what this one found, and reduced."""
+    counts, violations, before = schedule.counts, schedule.violations, schedule.violations[0]
+    counts[0], counts[2], violations[0] = n_awake, counts[2] + 1, violation
+    violations[1] = violation * (violation / before if violation < before < np.inf else 1.0)
+    return bool(violations[1] > schedule.aim)
 
 
 class Intercepts(NamedTuple):
@@ -107,12 +119,13 @@ def descend(
     surplus = np.array([beta[group].sum() for group in design.groups])
     surplus -= 0.0 if sums is None else sums
     values, lines = bias * z[features.width :], design.lines()
-    norms = features.norms[design.rows] + box.softness
-    intercepts = Intercepts.of(norms, bias if sums is None else None, values, surplus)
-    steps = OVERSTEP / np.maximum(norms + intercepts.pull, 1e-300)
+    norms, moves = features.norms[design.rows], np.zeros(len(beta))
+    bias_or_none = bias if sums is None else None
+    intercepts = Intercepts.of(norms + box.softness, bias_or_none, values, surplus)
+    steps = 1 / np.maximum((norms + intercepts.pull) / OVERSTEP + box.softness, 1e-300)
 
     def sweep(schedule: Schedule, most: int) -> int:
-        return _sweep(lines, box, steps, z, intercepts, beta, schedule, aim, most)
+        return _sweep(lines, box, steps, z, intercepts, beta, moves, schedule, most)
 
     visits = run_sweeps(sweep, awake, 2 * features.pass_cost, aim, most_visits, effort)
     z[features.width :] = values / (bias or 1)
@@ -127,22 +140,22 @@ def _sweep(
     w: Floats,
     intercepts: Intercepts,
     beta: Floats,
+    moves: Floats,
     schedule: Schedule,
-    aim: float,
     most: int,
 ) -> int:
-    """Sweep the awake variables until they are within `aim`, or `most` visits; count those."""
+    """Sweep the awake variables until they are within the aim, or `most` visits; count those."""
     X, rows, _, _, split = lines
     values, surplus, _, pull = intercepts
     visits = 0
     while True:
-        shuffle(schedule)
-        awake, kept, top, bottom = schedule.order[: schedule.counts[0]], 0, 0.0, 0.0
+        awake, kept, top, bottom = schedule.order[: shuffle(schedule)], 0, 0.0, 0.0
+        momentum = _MOST_MOMENTUM * max(schedule.counts[2] - 5, 0) / (schedule.counts[2] + 10)
         for place in range(len(awake)):
             v, last = awake[place], len(awake) - 1
             # The order is random, so the processor cannot guess what to load next.
             later = awake[min(place + 6, last)]
-            for array in (box.target, box.lower, box.upper, box.softness, steps, beta):
+            for array in (box.target, box.lower, box.upper, box.softness, steps, beta, moves):
                 simd.prefetch(array, later)
             simd.prefetch(rows, later)
             simd.prefetch(X.starts, simd.element(rows, awake[min(place + 4, last)]))
@@ -159,17 +172,17 @@ def _sweep(
             visits += 1
             if before < upper if residual > 0 else before > lower:
                 top, bottom = max(top, residual), min(bottom, residual)
-                after = min(max(before + residual * simd.element(steps, v), lower), upper)
+                move = residual * simd.element(steps, v) + momentum * simd.element(moves, v)
+                after = min(max(before + move, lower), upper)
                 simd.set_element(beta, v, after)
+                simd.set_element(moves, v, after - before)
                 add_row(X, row, after - before, w)
                 values[group] += pull * (after - before)
                 surplus[group] += after - before
-            elif abs(residual) > schedule.violation[0] / 8:
+            elif abs(residual) > schedule.violations[0] / 8:
                 continue
             awake[kept] = v
             kept += 1
-        schedule.counts[0], violation = kept, max(top - bottom, correct(intercepts))
-        schedule.violation[0] = violation
         visits += 1
-        if not violation > aim or visits >= most:
+        if not end_sweep(schedule, kept, max(top - bottom, correct(intercepts))) or visits >= most:
             return visits

@@ -110,7 +110,7 @@ class CrammerSinger(Problem):
         lines, scratch = design.lines(), np.empty((2, self._k))
 
         def sweep(schedule: coordinates.Schedule, most: int) -> int:
-            return _sweep(lines, rows, functions, intercepts, scratch, schedule, aim, most)
+            return _sweep(lines, rows, functions, intercepts, scratch, schedule, most)
 
         cost, most = 2 * design.features.pass_cost, math.ceil(passes * len(beta))
         visits = coordinates.run_sweeps(sweep, (n_awake > 1).nonzero()[0], cost, aim, most, effort)
@@ -171,15 +171,13 @@ def _sweep(
     intercepts: coordinates.Intercepts,
     scratch: Floats,
     schedule: coordinates.Schedule,
-    aim: float,
     most: int,
 ) -> int:
     """Give one row after another the best values for its awake variables; count those."""
     values, bounds = scratch[0], scratch[1]
     visits = 0
     while True:
-        coordinates.shuffle(schedule)
-        awake, kept, violation = schedule.order[: schedule.counts[0]], 0, 0.0
+        awake, kept, violation = schedule.order[: coordinates.shuffle(schedule)], 0, 0.0
         for place in range(len(awake)):
             i, later = awake[place], awake[min(place + 2, len(awake) - 1)]
             prefetch_row(lines.X, lines.rows[later])
@@ -194,7 +192,7 @@ def _sweep(
                 bottom = min(bottom, values[j])
                 top = max(top, values[j] if beta[c] < bounds[j] else -np.inf)
             visits, violation = visits + count, max(violation, top - bottom)
-            level, n_awake = top + schedule.violation[0] / 8, 0
+            level, n_awake = top + schedule.violations[0] / 8, 0
             for j in range(count):
                 c, residual, bound = classes[j], values[j], bounds[j]
                 classes[n_awake], bounds[n_awake] = c, bound
@@ -213,8 +211,6 @@ def _sweep(
                     add_row(lines.X, row, move, z[c])
                     intercepts.values[c] += intercepts.pull * move
                     intercepts.surplus[c] += move
-        schedule.counts[0], violation = kept, max(violation, coordinates.correct(intercepts))
-        schedule.violation[0] = violation
-        visits += 1
-        if not violation > aim or visits >= most:
+        visits, violation = visits + 1, max(violation, coordinates.correct(intercepts))
+        if not coordinates.end_sweep(schedule, kept, violation) or visits >= most:
             return visits

@@ -59,7 +59,7 @@ def minimise(model: Model, weights: Floats, aim: float, effort: Effort) -> None:
     """Improve `weights`, at which the image is zero, until the violation is within `aim`."""
 
     def sweep(schedule: coordinates.Schedule, most: int) -> int:
-        return _sweep(model, weights, schedule, aim, most)
+        return _sweep(model, weights, schedule, most)
 
     sweep_cost, spent = 10 * len(weights) + model.right.starts[-1], 0.0  # ns
     for _ in range(_ROUNDS):
@@ -143,23 +143,19 @@ def _follow(
 
 
 @compiled_reduction
-def _sweep(
-    model: Model, weights: Floats, schedule: coordinates.Schedule, aim: float, most: int
-) -> int:
+def _sweep(model: Model, weights: Floats, schedule: coordinates.Schedule, most: int) -> int:
     """Soft-threshold one weight after another."""
     left, right, diagonal, slopes, image = model
     visits = 0
     while True:
-        coordinates.shuffle(schedule)
         violation = 0.0
-        for j in schedule.order:
+        for j in schedule.order[: coordinates.shuffle(schedule)]:
             slope, before = slopes[j] + row_dot(left, j, image), weights[j]
             violation = max(violation, abs(slope + np.sign(before)) - (before == 0))
             pull = before * diagonal[j] - slope
             weights[j] = (pull - np.sign(pull)) / diagonal[j] if abs(pull) > 1 else 0.0
             if weights[j] != before:
                 add_row(right, j, weights[j] - before, image)
-        schedule.violation[0] = violation
         visits += len(weights)
-        if not violation > aim or visits >= most:
+        if not coordinates.end_sweep(schedule, len(weights), violation) or visits >= most:
             return visits

@@ -84,17 +84,17 @@ def _add_power(
 
 
 @subroutine
-def _prefetch(array: Values | None, start: int, stop: int) -> None:
+def _prefetch(array: Values | None, start: int) -> None:
+    """The processor fetches the rest itself, and a fixed count is a branch that it can foresee."""
     if array is not None:
-        for entry in range(start, min(stop, start + 128), 64 // array.itemsize):
-            simd.prefetch(array, entry)
+        for line in range(4):
+            simd.prefetch(array, start + line * (64 // array.itemsize))
 
 
 @subroutine
 def prefetch_row(X: Layout, row: int) -> None:
-    start, stop = simd.element(X.starts, row), simd.element(X.starts, row + 1)
-    _prefetch(X.values, start, stop)
-    _prefetch(X.columns, start, stop)
+    _prefetch(X.values, simd.element(X.starts, row))
+    _prefetch(X.columns, simd.element(X.starts, row))
 
 
 @subroutine

@@ -119,9 +119,10 @@ class Problem(ABC):
             return verdict
         state, (z, beta) = verdict.state, verdict.answer
         size = (self.penalty * z) @ z
-        effect = max(state.violation, tol * verdict.unit / 100 if tol < math.inf else 0.0)
+        room = (tol * verdict.unit - state.violation) / 2 if tol < math.inf else 0.0
+        harmless = max(0.01 * state.violation, room) / self.strictness
         mismatch = self.penalty * (z - self.combine(beta))
-        if not mismatch @ mismatch < (0.01 * effect / self.strictness) ** 2 * size:
+        if not mismatch @ mismatch < harmless**2 * size:
             mismatch[np.abs(mismatch) <= 1e-14 * self.combine(np.abs(beta), power=1)] = 0
         extra = float(mismatch @ mismatch) / 2
         shift = self.strictness * np.sqrt(2 * extra / size) if extra else 0.0
