@@ -118,7 +118,7 @@ def descend(
     features, bias = design.features, design.bias
     surplus = np.array([beta[group].sum() for group in design.groups])
     surplus -= 0.0 if sums is None else sums
-    values, lines = bias * z[features.width :], design.lines()
+    values, lines = bias * z[features.width :], design.lines
     norms, moves = features.norms[design.rows], np.zeros(len(beta))
     bias_or_none = bias if sums is None else None
     intercepts = Intercepts.of(norms + box.softness, bias_or_none, values, surplus)

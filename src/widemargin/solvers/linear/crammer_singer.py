@@ -59,7 +59,7 @@ class CrammerSinger(Problem):
         pulls = rates / counts[curved]  # between each two free classes
         if len(rhs) <= hessians.WIDEST_DIRECT:
             return self._solve_directly(design, free, pulls, rhs)
-        lines, values = design.lines(), np.empty(self._k)
+        lines, values = design.lines, np.empty(self._k)
 
         def apply(x: Floats) -> Floats:
             _bend(lines, free, rates, self._by_class(x), values, self._by_class(out := x.copy()))
@@ -78,7 +78,7 @@ class CrammerSinger(Problem):
             design.team.check()
             members = free[:, c].nonzero()[0]
             weights = (free[members, :c].T * pulls[members]).copy()
-            _add_pairs(design.restrict(members).lines(), weights, design.new_block(), pair, blocks)
+            _add_pairs(design.restrict(members).lines, weights, design.new_block(), pair, blocks)
         # Moving all classes alike bends only the penalty, which rounding would swallow. So that
         # part of the step is known, and the matrix is made stiff against it.
         common = np.tile(self._by_class(rhs).mean(axis=0), k)
@@ -107,7 +107,7 @@ class CrammerSinger(Problem):
         intercepts = coordinates.Intercepts.of(norms, design.bias, values, surplus)
         steps = coordinates.OVERSTEP / np.maximum(norms + intercepts.pull, 1e-100)
         rows = _Rows(self._labels, self._costs, steps, self._by_row(beta), classes, n_awake)
-        lines, scratch = design.lines(), np.empty((2, self._k))
+        lines, scratch = design.lines, np.empty((2, self._k))
 
         def sweep(schedule: coordinates.Schedule, most: int) -> int:
             return _sweep(lines, rows, functions, intercepts, scratch, schedule, most)

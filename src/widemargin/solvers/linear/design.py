@@ -19,6 +19,8 @@ _WORTH_A_PART = 500e3  # ns
 _BLOCK_CELLS = 1 << 19
 _FLOPS_PER_NS = 25.0  # of BLAS on one core, against about one for a sparse loop
 
+_Adder = Callable[[loops.Lines, Floats, Floats], None]
+
 
 class Features:
     """A data set, laid out once for all the problems on it."""
@@ -84,44 +86,43 @@ class Design:
         """Each line's squared length."""
         return self.features.norms[self.rows] + self.bias**2
 
-    def lines(self, part: slice = slice(0, None)) -> loops.Lines:
-        """A run of the lines, for compiled code."""
-        features, split = self.features, int(self.group_starts[1]) - part.start
-        return loops.Lines(features.layout, self.rows[part], features.width, self.bias, split)
+    @functools.cached_property
+    def lines(self) -> loops.Lines:
+        """The lines, for compiled code."""
+        features, split = self.features, int(self.group_starts[1])
+        return loops.Lines(features.layout, self.rows, features.width, self.bias, split)
 
-    def _parts(self, cost: float, most: int) -> list[slice]:
-        count = max(1, min(most, int(cost / _WORTH_A_PART)))
+    def _parts(self, count: int) -> list[slice]:
         ends = [len(self.rows) * part // count for part in range(count + 1)]
         return [slice(*pair) for pair in itertools.pairwise(ends)]
 
-    def _sum(self, add: Callable[[slice, Floats], None], parts: list[slice], *shape: int) -> Floats:
-        """The sum of what `add(part, out)` adds to zeros."""
-        sums = np.zeros((len(parts), *shape))
-        self.team.run(lambda i: add(parts[i], sums[i]), range(len(parts)))
-        return sums.sum(axis=0) if len(parts) > 1 else sums[0]
+    def _sum(self, add: _Adder, weights: Floats, n_parts: float, *shape: int) -> Floats:
+        """What `add(lines, weights, out)` adds to zeros."""
+        if n_parts < 2:
+            add(self.lines, weights, total := np.zeros(shape))
+            return total
+        parts, sums = self._parts(int(n_parts)), np.zeros((int(n_parts), *shape))
+        tasks = zip(map(self.lines.part, parts), (weights[it] for it in parts), sums, strict=True)
+        self.team.run(lambda task: add(*task), tasks)
+        return sums.sum(axis=0)
 
     def times(self, z: Floats) -> Floats:
         """The product with a vector of weights and intercepts."""
         out = np.zeros(len(self.rows))
-        if z.any():
-            parts = self._parts(len(out) * self.features.pass_cost, 64)
-            self.team.run(lambda part: loops.dot_lines(self.lines(part), z, out[part]), parts)
+        if (n_parts := len(out) * self.features.pass_cost / _WORTH_A_PART) < 2:
+            loops.dot_lines(self.lines, z, out)
+        elif z.any():
+            parts = self._parts(min(64, int(n_parts)))
+            self.team.run(lambda part: loops.dot_lines(self.lines.part(part), z, out[part]), parts)
         return out
 
     def combine(self, weights: Floats, power: int = 0) -> Floats:
         """The weighted sum of the lines, or with a `power` of 1 or 2, of |line| ** power."""
-
-        def add(part: slice, out: Floats) -> None:
-            if power:
-                loops.add_powers(self.lines(part), weights[part], power, out)
-            else:
-                loops.add_lines(self.lines(part), weights[part], out)
-
         used, features = np.count_nonzero(weights != 0), self.features
-        if not used:
-            return np.zeros(self.width)
-        most = min(16, int(used * features.mean_length / (8 * self.width)))
-        return self._sum(add, self._parts(used * features.pass_cost, most), self.width)
+        most = min(16, used * features.mean_length / (8 * self.width))
+        n_parts = min(most, used * features.pass_cost / _WORTH_A_PART)
+        add = functools.partial(loops.add_powers, power) if power else loops.add_lines
+        return self._sum(add, weights, n_parts, self.width)
 
     def columns(self, chosen: Indices, scales: Floats) -> tuple[loops.Layout, Floats, int]:
         """Some columns as rows, their sums of squares, and their length.
@@ -148,7 +149,7 @@ class Design:
             self.team.check()
             part = slice(start, start + length)
             block = np.zeros((len(scales[part]), self.width))
-            loops.spread_lines(self.lines(part), scales[part], block)
+            loops.spread_lines(self.lines.part(part), scales[part], block)
             yield block
 
     def new_block(self) -> Floats:
@@ -161,13 +162,14 @@ class Design:
         most = min(8, (1 << 23) // self.width**2, 1 + used // self.width)
         step = math.ceil(1e8 / cost)  # for Ctrl-C's sake
 
-        def add(part: slice, out: Floats) -> None:
+        def add(lines: loops.Lines, weights: Floats, out: Floats) -> None:
             block = self.new_block()
-            for start in range(part.start, part.stop, step):
+            for start in range(0, len(weights), step):
                 self.team.check()
-                some = slice(start, min(start + step, part.stop))
-                loops.add_outer_products(self.lines(some), weights[some], block, out)
+                some = slice(start, start + step)
+                loops.add_outer_products(lines.part(some), weights[some], block, out)
 
-        total = self._sum(add, self._parts(used * cost / 2, most), self.width, self.width)
+        n_parts = min(most, used * cost / (2 * _WORTH_A_PART))
+        total = self._sum(add, weights, n_parts, self.width, self.width)
         loops.mirror_lower_triangle(total)
         return total

@@ -9,9 +9,10 @@ from widemargin.arrays import Floats, Indices
 from widemargin.runtime.jit import compiled
 from widemargin.solvers.certificate import Assessment
 from widemargin.solvers.effort import Effort, Outcome
-from widemargin.solvers.linear import lasso_model
+from widemargin.solvers.linear import lasso_model, losses
 from widemargin.solvers.linear.hessians import WIDEST_DIRECT, Hessian
 from widemargin.solvers.linear.lasso_model import Model
+from widemargin.solvers.linear.line_search import Position, Trail
 from widemargin.solvers.linear.margins import Margins
 from widemargin.solvers.linear.problem import Point, Verdict
 
@@ -27,10 +28,10 @@ def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
     # and a step would run into rows that the model leaves out. So those keep some curvature.
     is_short = design.width > len(design.rows) / 2
     penalty, caution = np.inf if is_short else 1.0, np.zeros(len(problem.target))
-    z, residual, best, idle = np.zeros(design.width), problem.target, np.inf, 0
+    z, residual, best, idle = np.zeros(design.width), problem.target.copy(), np.inf, 0
+    beta, trail = problem.respond(residual, residual, 0.0), Trail.empty(len(residual))
     while True:
-        beta = problem.respond(residual, residual, 0.0)
-        gradient = -problem.combine(beta)
+        gradient = problem.combine(-beta)
         verdict = _judge(problem, Point(z, beta), residual, gradient)
         if effort.report:
             effort.report(verdict.shortfall)
@@ -41,10 +42,11 @@ def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
             return limit, verdict
         effort.steps += 1
 
-        violation, keenest = _violation(z, gradient, penalty)
-        if violation < 0.5:
-            penalty = max(1.0, 0.3 * min(penalty, keenest))
-        chosen, aim = _candidates(z, gradient, penalty), 0.1 * _violation(z, gradient, penalty)[0]
+        violation, steepest, _ = _survey(z, gradient, penalty)
+        if violation < 0.5 and penalty > 1:
+            penalty = max(1.0, 0.3 * min(penalty, steepest))
+            violation = _survey(z, gradient, penalty)[0]
+        chosen = _candidates(z, gradient, min(0.9 * penalty, steepest))
         weights, slopes = z[chosen], gradient[chosen] / penalty
         curvature = np.maximum(problem.curvature(beta, 0.0), caution)
         if is_narrow:
@@ -53,75 +55,82 @@ def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
         else:
             columns, squares, n_rows = design.columns(chosen, np.sqrt(curvature / penalty))
             model = Model(columns, columns, squares, slopes, np.zeros(n_rows + 1))
-        lasso_model.minimise(model, weights, aim, effort)
+        lasso_model.minimise(model, weights, violation, effort)
         step = np.zeros(len(z))
         step[chosen] = weights - z[chosen]
         change = problem.times(step)
-        length = _backtrack(
-            problem, z[chosen], step[chosen], slopes, residual, beta, change, penalty
-        )
-        if not length or idle > _PATIENCE + effort.steps // 2:
-            return Outcome.STALLED, verdict
         if is_short:
             met = problem.curvature(problem.respond(residual - change, residual, 0.0), 0.0)
             caution = np.maximum(met, caution / 5 * (caution * problem.box.softness > 1e-3))
-        z, residual = z + length * step, residual - length * change
+        at = Position(z, gradient, beta, residual, beta)
+        is_idle = idle > _PATIENCE + effort.steps // 2
+        if is_idle or not _backtrack(problem.box, penalty, at, chosen, step, change, trail):
+            return Outcome.STALLED, verdict
 
 
-def _candidates(z: Floats, gradient: Floats, penalty: float) -> Indices:
+def _candidates(z: Floats, gradient: Floats, least: float) -> Indices:
     """The weights that are not zero, and the keenest of those that are."""
-    keenness, is_used = np.abs(gradient), z != 0
-    keenness[is_used] = np.inf
-    chosen = (keenness >= min(0.9 * penalty, keenness.max())).nonzero()[0]
-    if len(chosen) > (most := 2 * np.count_nonzero(is_used) + _FIRST_CANDIDATES):
+    keenness = np.where(z, np.inf, np.abs(gradient))
+    chosen = (keenness >= least).nonzero()[0]
+    if len(chosen) > (most := 2 * np.count_nonzero(z[chosen]) + _FIRST_CANDIDATES):
         chosen = np.sort(chosen[np.argpartition(-keenness[chosen], most)[:most]])
     return chosen
 
 
 @compiled
-def _violation(z: Floats, gradient: Floats, penalty: float) -> tuple[float, float]:
-    """The size of the least subgradient over the penalty, and the steepest slope at a zero."""
-    violation = keenest = 0.0
+def _survey(z: Floats, gradient: Floats, penalty: float) -> tuple[float, float, float]:
+    """The size of the least subgradient over the penalty, the steepest slope, and ‖z‖₁."""
+    violation = steepest = norm = 0.0
     for j in range(len(z)):
-        if z[j] == 0:
-            keenest = max(keenest, abs(gradient[j]))
-        else:
+        steepest = max(steepest, abs(gradient[j]))
+        if z[j] != 0:
             violation = max(violation, abs(gradient[j] / penalty + np.sign(z[j])))
-    return max(violation, keenest / penalty - 1), keenest
+            norm += abs(z[j])
+    return max(violation, steepest / penalty - 1), steepest, norm
 
 
 def _judge(problem: Margins, point: Point, residual: Floats, gradient: Floats) -> Verdict:
     """β is feasible once shrunk to |Xᵀβ| ≤ 1."""
-    (z, beta), used = point, (point.z != 0).nonzero()[0]
-    steepest = max(1.0, np.abs(gradient).max())
-    violation = _violation(z, gradient, 1.0)[0]
-    loss = beta @ residual / 2
-    dual = beta @ problem.target / steepest - loss / steepest**2
-    primal = np.abs(z[used]).sum() + loss
-    state = Assessment.exact(violation, primal, max(primal - dual, 0.0), beta != 0, beta == np.inf)
+    violation, steepest, norm = _survey(point.z, gradient, 1.0)
+    shrink, loss = 1 / max(1.0, steepest), float(point.beta @ residual) / 2
+    dual = shrink * float(point.beta @ problem.target) - shrink**2 * loss
+    gap, n_support = max(norm + loss - dual, 0.0), np.count_nonzero(point.beta != 0)
+    state = Assessment(
+        violation, violation, 0.0, norm + loss - gap, gap, n_support, 0, 0.0, False, 0.0
+    )
     return Verdict(state, point, point, residual, is_rough=False)
 
 
+@compiled
 def _backtrack(
-    problem: Margins,
-    weights: Floats,
-    step: Floats,
-    slopes: Floats,
-    residual: Floats,
-    beta: Floats,
-    change: Floats,
+    box: losses.Box,
     penalty: float,
-) -> float:
-    """The first of 1, ½, ¼, ... that gains a fair part of what the slope promises, or 0."""
+    at: Position,
+    chosen: Indices,
+    step: Floats,
+    change: Floats,
+    trail: Trail,
+) -> bool:
+    """Take the first of 1, ½, ¼, ... steps that gains a fair part of what the slope promises."""
+    (z, gradient, _, residual, beta), (tried, response, _) = at, trail
     for halvings in range(40):
-        length = 0.5**halvings
-        promised = (
-            length * slopes @ step + (np.abs(weights + length * step) - np.abs(weights)).sum()
-        )
-        moved = residual - length * change
-        other = problem.respond(moved, moved, 0.0)
-        # How far the loss lies above its tangent, in a form in which nothing large cancels.
-        bend = (other - beta) @ (moved - problem.box.softness * (other + beta) / 2)
-        if promised < 0 and bend <= -0.9 * penalty * promised:
-            return length
-    return 0.0
+        length, promised, bend = 0.5**halvings, 0.0, 0.0
+        for j in chosen:
+            promised += length * gradient[j] * step[j]
+            promised += penalty * (abs(z[j] + length * step[j]) - abs(z[j]))
+        for v in range(len(beta)):
+            tried[v] = residual[v] - length * change[v]
+        losses.respond(box, tried, beta, 0.0, response)
+        for v in range(
+            len(beta)
+        ):  # How far the loss lies above its tangent. Nothing large cancels.
+            bend += (response[v] - beta[v]) * (
+                tried[v] - box.softness[v] * (response[v] + beta[v]) / 2
+            )
+        if promised < 0 and bend <= -0.9 * promised:
+            for j in chosen:
+                z[j] += length * step[j]
+            for v in range(len(beta)):
+                residual[v], beta[v] = tried[v], response[v]
+            return True
+    return False

@@ -18,6 +18,7 @@ from widemargin.solvers.linear.loops import Layout, Lines, add_row, layout_of, r
 from widemargin.solvers.newton import drop_variable
 
 _SWEEPS = 5  # in a round
+_CHEAP_SWEEP = 1e4  # ns
 _ROUNDS = 30
 _RIDGE = 1e-9  # With less, rounding would choose between optima that are equally good.
 
@@ -55,15 +56,18 @@ class Model(NamedTuple):
         return (rows @ rows.T).toarray(order="C")
 
 
-def minimise(model: Model, weights: Floats, aim: float, effort: Effort) -> None:
-    """Improve `weights`, at which the image is zero, until the violation is within `aim`."""
+def minimise(model: Model, weights: Floats, violation: float, effort: Effort) -> None:
+    """Improve `weights`, at which the image is zero, until little of their `violation` is left."""
 
     def sweep(schedule: coordinates.Schedule, most: int) -> int:
         return _sweep(model, weights, schedule, most)
 
     sweep_cost, spent = 10 * len(weights) + model.right.starts[-1], 0.0  # ns
+    # Where sweeps cost less than the Python around them, more of them save whole steps.
+    thrift = min(1.0, max(0.02, sweep_cost / _CHEAP_SWEEP))
+    aim, most = 0.05 * thrift * violation, int(_SWEEPS / thrift) * len(weights)
     for _ in range(_ROUNDS):
-        order, most = np.arange(len(weights)), _SWEEPS * len(weights)
+        order = np.arange(len(weights))
         if coordinates.run_sweeps(sweep, order, sweep_cost / len(order), aim, most, effort) < most:
             return
         if not len(used := weights.nonzero()[0]):

@@ -29,6 +29,9 @@ class Lines(NamedTuple):
     bias: float
     split: int
 
+    def part(self, some: slice) -> "Lines":
+        return Lines(self.X, self.rows[some], self.width, self.bias, self.split - some.start)
+
 
 def layout_of(X: Matrix) -> Layout:
     """The rows of a C-ordered array or a CSR matrix."""
@@ -62,25 +65,13 @@ def _add(
     values: Values, columns: Values | None, start: int, stop: int, weight: float, w: Floats
 ) -> None:
     for entry in range(start, stop):
-        column = entry - start if columns is None else simd.element(columns, entry)
+        column = _column(columns, entry, start)
         simd.set_element(w, column, simd.element(w, column) + weight * simd.element(values, entry))
 
 
 @subroutine
-def _add_power(
-    values: Values,
-    columns: Values | None,
-    start: int,
-    stop: int,
-    weight: float,
-    power: int,
-    w: Floats,
-) -> None:
-    for entry in range(start, stop):
-        column = entry - start if columns is None else simd.element(columns, entry)
-        size = abs(np.float64(simd.element(values, entry)))
-        size = size * size if power == 2 else size
-        simd.set_element(w, column, simd.element(w, column) + weight * size)
+def _column(columns: Values | None, entry: int, start: int) -> int:
+    return entry - start if columns is None else simd.element(columns, entry)
 
 
 @subroutine
@@ -129,13 +120,16 @@ def add_lines(lines: Lines, weights: Floats, out: Floats) -> None:
 
 
 @compiled_reduction
-def add_powers(lines: Lines, weights: Floats, power: int, out: Floats) -> None:
+def add_powers(power: int, lines: Lines, weights: Floats, out: Floats) -> None:
     """out += weights @ |lines| ** power, for a power of 1 or 2."""
     X, rows, width, bias, split = lines
     for v in range(len(rows)):
         if weights[v] != 0:
-            start, stop = X.starts[rows[v]], X.starts[rows[v] + 1]
-            _add_power(X.values, X.columns, start, stop, weights[v], power, out)
+            start = X.starts[rows[v]]
+            for entry in range(start, X.starts[rows[v] + 1]):
+                size = abs(np.float64(simd.element(X.values, entry)))
+                size = size * size if power == 2 else size
+                out[_column(X.columns, entry, start)] += weights[v] * size
             out[width + (v >= split)] += (bias * bias if power == 2 else bias) * weights[v]
 
 
@@ -158,11 +152,8 @@ def _add_outer_products(
             count = 0
             for v in range(len(rows)):
                 if sign * weights[v] > 0:
-                    line, start, scale = (
-                        block[count],
-                        X.starts[rows[v]],
-                        math.sqrt(sign * weights[v]),
-                    )
+                    line, start = block[count], X.starts[rows[v]]
+                    scale = math.sqrt(sign * weights[v])
                     for column in range(width):
                         line[column] = scale * simd.element(X.values, start + column)
                     line[len(line) - 1] = line[width] = 0.0
@@ -198,7 +189,8 @@ def copy_scaled(
     for i in range(len(rows)):
         start, factor, total = X.starts[rows[i]], factors[i], 0.0
         for entry in range(start, X.starts[rows[i] + 1]):
-            column = _pass_on(X.columns, entry, start, out.columns, count)
+            column = _column(X.columns, entry, start)
+            _note(out.columns, count, column)
             scale = simd.element(scales, column)
             value = factor * scale * simd.element(X.values, entry)
             simd.set_element(out.values, count, value)
@@ -207,12 +199,9 @@ def copy_scaled(
 
 
 @subroutine
-def _pass_on(columns: Values | None, entry: int, start: int, out: Values | None, place: int) -> int:
-    """An entry's column, which sparse rows also put in `out`."""
-    column = entry - start if columns is None else simd.element(columns, entry)
-    if out is not None:
-        simd.set_element(out, place, column)
-    return column
+def _note(columns: Values | None, place: int, column: int) -> None:
+    if columns is not None:
+        simd.set_element(columns, place, column)
 
 
 @compiled

@@ -45,7 +45,7 @@ def minimise(
     n, width, most_steps = len(at.beta), len(at.z), min(most_steps, MOST_STEPS)
     (summed, factor), (rates, change) = np.zeros((2, width, width)), np.zeros((2, n))
     work = _Work(summed, rates, factor, design.new_block(), np.empty(width), change, Trail.empty(n))
-    return _rounds(design.lines(), box, penalty, at, band, work, accuracy, tol, most_steps)
+    return _rounds(design.lines, box, penalty, at, band, work, accuracy, tol, most_steps)
 
 
 @compiled_reduction
