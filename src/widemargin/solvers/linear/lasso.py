@@ -61,7 +61,7 @@ def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
         change = problem.times(step)
         if is_short:
             met = problem.curvature(problem.respond(residual - change, residual, 0.0), 0.0)
-            caution = np.maximum(met, caution / 5 * (caution * problem.box.softness > 1e-3))
+            caution = np.maximum(met, caution / 20 * (caution * problem.box.softness > 1e-6))
         at = Position(z, gradient, beta, residual, beta)
         is_idle = idle > _PATIENCE + effort.steps // 2
         if is_idle or not _backtrack(problem.box, penalty, at, chosen, step, change, trail):

@@ -65,7 +65,7 @@ def minimise(model: Model, weights: Floats, violation: float, effort: Effort) ->
     sweep_cost, spent = 10 * len(weights) + model.right.starts[-1], 0.0  # ns
     # Where sweeps cost less than the Python around them, more of them save whole steps.
     thrift = min(1.0, max(0.02, sweep_cost / _CHEAP_SWEEP))
-    aim, most = 0.05 * thrift * violation, int(_SWEEPS / thrift) * len(weights)
+    aim, most = 0.02 * thrift * violation, int(_SWEEPS / thrift) * len(weights)
     for _ in range(_ROUNDS):
         order = np.arange(len(weights))
         if coordinates.run_sweeps(sweep, order, sweep_cost / len(order), aim, most, effort) < most:
