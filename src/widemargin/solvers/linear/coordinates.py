@@ -22,13 +22,13 @@ from widemargin.solvers.linear.losses import Box
 
 _WORK_PER_CALL = 2e7  # ns
 OVERSTEP = 1.15  # Steps a little too long converge sooner.
-_MOST_MOMENTUM = 0.6  # It speeds a slow descent but would slow a fast one, so it builds up.
+_MOST_MOMENTUM = 0.6  # Beyond √(1 - OVERSTEP / 2), rows that are alike would diverge.
 _PULL = 0.05  # of a typical row's squared length
 
 
 class Schedule(NamedTuple):
     order: Indices  # starts with the items that are awake
-    counts: Indices  # how many those are, the state of the shuffle, and the sweeps so far
+    counts: Indices  # how many those are, the state of the shuffle, and roughly the sweeps so far
     violations: Floats  # in the last sweep, and the one expected in the next
     aim: float
 
@@ -42,7 +42,7 @@ def run_sweeps(
     effort: Effort,
 ) -> int:
     """Call `sweep(schedule, most visits)` until the awake items are within `aim`; count visits."""
-    counts = np.array([len(awake), effort.steps, 10 * effort.steps], np.intp)
+    counts = np.array([len(awake), effort.steps, 5 * effort.steps], np.intp)
     schedule, visits = Schedule(awake, counts, np.full(2, np.inf), aim), 0
     while visits < most_visits and schedule.violations[1] > aim:
         effort.team.check()
@@ -62,6 +62,13 @@ def shuffle(schedule: Schedule) -> int:
         order[place], order[other] = order[other], order[place]
     schedule.counts[1] = state
     return len(order)
+
+
+@subroutine
+def momentum(schedule: Schedule) -> float:
+    """The share of its last move that a variable repeats. It would slow a descent that is fast."""
+    age = schedule.counts[2]
+    return _MOST_MOMENTUM * max(age - 5, 0) / (age + 10)
 
 
 @subroutine
@@ -150,7 +157,7 @@ def _sweep(
     visits = 0
     while True:
         awake, kept, top, bottom = schedule.order[: shuffle(schedule)], 0, 0.0, 0.0
-        momentum = _MOST_MOMENTUM * max(schedule.counts[2] - 5, 0) / (schedule.counts[2] + 10)
+        share = momentum(schedule)
         for place in range(len(awake)):
             v, last = awake[place], len(awake) - 1
             # The order is random, so the processor cannot guess what to load next.
@@ -172,7 +179,7 @@ def _sweep(
             visits += 1
             if before < upper if residual > 0 else before > lower:
                 top, bottom = max(top, residual), min(bottom, residual)
-                move = residual * simd.element(steps, v) + momentum * simd.element(moves, v)
+                move = residual * simd.element(steps, v) + share * simd.element(moves, v)
                 after = min(max(before + move, lower), upper)
                 simd.set_element(beta, v, after)
                 simd.set_element(moves, v, after - before)

@@ -27,6 +27,7 @@ class _Rows(NamedTuple):
     costs: Floats
     steps: Floats
     beta: Floats
+    moves: Floats
     classes: Indices  # starts with those that are awake
     n_awake: Indices
 
@@ -106,7 +107,15 @@ class CrammerSinger(Problem):
         surplus = self._by_row(beta).sum(axis=0)
         intercepts = coordinates.Intercepts.of(norms, design.bias, values, surplus)
         steps = coordinates.OVERSTEP / np.maximum(norms + intercepts.pull, 1e-100)
-        rows = _Rows(self._labels, self._costs, steps, self._by_row(beta), classes, n_awake)
+        rows = _Rows(
+            self._labels,
+            self._costs,
+            steps,
+            self._by_row(beta),
+            np.zeros(classes.shape),
+            classes,
+            n_awake,
+        )
         lines, scratch = design.lines, np.empty((2, self._k))
 
         def sweep(schedule: coordinates.Schedule, most: int) -> int:
@@ -178,6 +187,7 @@ def _sweep(
     visits = 0
     while True:
         awake, kept, violation = schedule.order[: coordinates.shuffle(schedule)], 0, 0.0
+        share = coordinates.momentum(schedule)
         for place in range(len(awake)):
             i, later = awake[place], awake[min(place + 2, len(awake) - 1)]
             prefetch_row(lines.X, lines.rows[later])
@@ -196,7 +206,9 @@ def _sweep(
             for j in range(count):
                 c, residual, bound = classes[j], values[j], bounds[j]
                 classes[n_awake], bounds[n_awake] = c, bound
-                values[n_awake] = beta[c] + (residual - bottom) * rows.steps[i]
+                values[n_awake] = (
+                    beta[c] + (residual - bottom) * rows.steps[i] + share * rows.moves[i, c]
+                )
                 is_asleep = (residual > level) & (beta[c] == bound)
                 n_awake, total = n_awake + (not is_asleep), total - is_asleep * bound
             awake[kept], rows.n_awake[i] = i, n_awake
@@ -207,6 +219,7 @@ def _sweep(
             for j in range(n_awake):
                 c = classes[j]
                 move, beta[c] = values[j] - beta[c], values[j]
+                rows.moves[i, c] = move
                 if move != 0:
                     add_row(lines.X, row, move, z[c])
                     intercepts.values[c] += intercepts.pull * move
