@@ -94,7 +94,7 @@ def _judge(problem: Margins, point: Point, residual: Floats, gradient: Floats) -
     violation, steepest, norm = _survey(point.z, gradient, 1.0)
     shrink, loss = 1 / max(1.0, steepest), float(point.beta @ residual) / 2
     dual = shrink * float(point.beta @ problem.target) - shrink**2 * loss
-    gap, n_support = max(norm + loss - dual, 0.0), np.count_nonzero(point.beta != 0)
+    gap, n_support = max(norm + loss - dual, 0.0), int(np.count_nonzero(point.beta != 0))
     state = Assessment(
         violation, violation, 0.0, norm + loss - gap, gap, n_support, 0, 0.0, False, 0.0
     )

@@ -56,7 +56,7 @@ class Problem(ABC):
 
     def __init__(self, design: Design, box: losses.Box) -> None:
         self.design, self.box, self.target = design, box, box.target
-        self.is_smooth = bool(box.softness[0])
+        self.is_smooth = bool(box.softness.any())
         # For each entry of z: 1 and 0, or for a free intercept 0 and what its group's β sum to.
         size = design.width * (box.run or 1)
         self.penalty, self.sums = np.ones(size), np.zeros(size)
