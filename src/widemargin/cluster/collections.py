@@ -88,7 +88,8 @@ def _submit(
     whole_rows(X)  # It may be refused, and then nothing should have started.
     X, *columns = together(functools.partial(dask.persist, scheduler=client), X, *columns)
     load = dask.delayed(_load, pure=False)
-    chunks = client.compute([load(block, check) for block in whole_rows(X).to_delayed().ravel()])
+    blocks = whole_rows(X).to_delayed(optimize_graph=False).ravel()
+    chunks = client.compute([load(block, check) for block in blocks])
     lazy = {i: it for i, it in enumerate(columns) if dask.is_dask_collection(it)}
     return chunks, {i: client.compute(_joined(it)) for i, it in lazy.items()}
 

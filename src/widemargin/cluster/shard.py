@@ -71,10 +71,8 @@ def play_round(site: Site, call: Call, orders: Orders) -> Report | None:
         shard.step, point, frame = call.step, shard.point, call.frame
         point.beta[variables], point.f[positions] = orders.solved
         if call.sources:
-            rows, points = (
-                shard.qp.rows[others := left_behind(shard.qp, positions)],
-                frame.points(site),
-            )
+            others = left_behind(shard.qp, positions)
+            rows, points = shard.qp.rows[others], frame.points(site)
             point.f[others] += frame.product(points, rows, call.sources, site.team)
     else:
         return None
