@@ -1,6 +1,5 @@
 """Giving an estimator a model that it did not fit."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,8 @@ from widemargin.training.trainer import Fitted
 
 
 def adopt(estimator: Any, model: KernelModel, support: Indices, shape: tuple[int, ...]) -> None:
-    """Set what `fit` would. `classes_` must be set first, and `certificate_` if there is one."""
-    is_certified = hasattr(estimator, "certificate_")
-    if not is_certified:
-        estimator.certificate_ = SimpleNamespace(status=None)
+    """Set what `fit` would. `classes_` must be set first."""
     rows_like = model.vectors if sp.issparse(model.vectors) else np.empty((0, 0))
     estimator._publish(rows_like, Fitted(model, support, []))
     estimator._gamma = getattr(model.kernel, "gamma", 0.0)
     estimator.shape_fit_, estimator.n_features_in_ = shape, shape[1]
-    if not is_certified:
-        del estimator.certificate_, estimator.fit_status_

@@ -210,9 +210,13 @@ class KernelEstimator(RemembersValidParameters, BaseEstimator, metaclass=ABCMeta
             self.dual_coef_ = type(model.vectors)(self.dual_coef_)
         self.intercept_ = self._sign * model.intercepts + 0.0  # never -0.0
         self.shape_fit_: tuple[int, ...] = X.shape if hasattr(X, "shape") else (len(X),)
-        self.fit_status_ = int(self.certificate_.status != "optimal")
 
     certificate_: Certificate
+
+    @property
+    def fit_status_(self) -> int:
+        """0 if the model is the optimum, and otherwise 1."""
+        return int(self.certificate_.status != "optimal")
 
     @property
     def coef_(self) -> Matrix:
