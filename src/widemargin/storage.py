@@ -1,5 +1,6 @@
 """Saving and loading fitted models. docs/model-files.md describes the format."""
 
+import pkgutil
 import warnings
 from numbers import Integral
 from typing import Any
@@ -9,33 +10,29 @@ from sklearn.utils.validation import check_is_fitted
 
 from widemargin.estimators.adoption import adopt
 from widemargin.estimators.base import KernelEstimator
-from widemargin.estimators.classifiers import SVC, NuSVC
-from widemargin.estimators.descent import GradientDescentSVC
-from widemargin.estimators.linear import LinearSVC, LinearSVR
-from widemargin.estimators.outliers import OneClassSVM
-from widemargin.estimators.regressors import SVR, NuSVR
-from widemargin.estimators.search import SVCCV, SVRCV, SearchEstimator
 from widemargin.formats import archive, kernel_model
 from widemargin.formats.archive import require
 from widemargin.runtime.files import PathLike
 from widemargin.tables import saving
 from widemargin.tables.model import TableModel
 
-# These names are in users' files: a class may be renamed, but its key here may not.
-_CLASSES: dict[str, Any] = {
-    "SVC": SVC,
-    "NuSVC": NuSVC,
-    "SVR": SVR,
-    "NuSVR": NuSVR,
-    "OneClassSVM": OneClassSVM,
-    "LinearSVC": LinearSVC,
-    "LinearSVR": LinearSVR,
-    "GradientDescentSVC": GradientDescentSVC,
-    "SVCCV": SVCCV,
-    "SVRCV": SVRCV,
-    "TableModel": TableModel,
+# The keys are in users' files, so they never change. A class is imported only for a file that
+# needs it: the linear estimators and the searches bring in much of scikit-learn.
+_CLASSES = {
+    "SVC": "estimators.classifiers:SVC",
+    "NuSVC": "estimators.classifiers:NuSVC",
+    "SVR": "estimators.regressors:SVR",
+    "NuSVR": "estimators.regressors:NuSVR",
+    "OneClassSVM": "estimators.outliers:OneClassSVM",
+    "LinearSVC": "estimators.linear:LinearSVC",
+    "LinearSVR": "estimators.linear:LinearSVR",
+    "GradientDescentSVC": "estimators.descent:GradientDescentSVC",
+    "SVCCV": "estimators.search:SVCCV",
+    "SVRCV": "estimators.search:SVRCV",
+    "TableModel": "tables.model:TableModel",
 }
-_KINDS = {cls: kind for kind, cls in _CLASSES.items()}
+_KINDS = {f"widemargin.{path}": kind for kind, path in _CLASSES.items()}
+_SEARCHES = "SVCCV", "SVRCV"
 _COMMON = "n_features_in", "feature_names_in", "classes", "n_iter"
 _OF_KERNELS = "class_weight", "support", "shape_fit", "epsilon"
 _OF_LINES = "coef", "intercept", "path", "loss_path", "path_steps"
@@ -62,20 +59,20 @@ def load(path: PathLike) -> Any:
         raise archive.damaged(path, error) from None
 
 
-def _attribute_names(estimator: Any) -> tuple[str, ...]:
+def _attribute_names(estimator: Any, kind: str) -> tuple[str, ...]:
     if isinstance(estimator, KernelEstimator):
         return _COMMON + _OF_KERNELS
-    return _COMMON + (_OF_SEARCHES if isinstance(estimator, SearchEstimator) else _OF_LINES)
+    return _COMMON + (_OF_SEARCHES if kind in _SEARCHES else _OF_LINES)
 
 
 def _pack(model: Any, *, with_best: bool = True) -> dict[str, Any]:
-    if type(model) not in _KINDS:
+    if not (kind := _KINDS.get(f"{type(model).__module__}:{type(model).__qualname__}")):
         raise TypeError(
             f"save takes one of {', '.join(_CLASSES)}, but this is a {type(model).__name__}. "
             "To save an SVM together with its scaling and encoding, fit it with widemargin.train."
         )
     check_is_fitted(model)
-    data: dict[str, Any] = {"kind": _KINDS[type(model)]}
+    data: dict[str, Any] = {"kind": kind}
     if isinstance(model, TableModel):
         return data | {
             "preparation": saving.pack_preparation(model.preparation),
@@ -85,11 +82,11 @@ def _pack(model: Any, *, with_best: bool = True) -> dict[str, Any]:
         }
     if isinstance(model, KernelEstimator):
         data["model"] = kernel_model.pack_model(model._model)
-    if isinstance(model, SearchEstimator) and with_best:
+    if kind in _SEARCHES and with_best:
         data["best_estimator"] = _pack(model.best_estimator_)
     if hasattr(model, "certificate_"):
         data["certificate"] = kernel_model.pack_certificate(model.certificate_)
-    names = [name for name in _attribute_names(model) if hasattr(model, f"{name}_")]
+    names = [name for name in _attribute_names(model, kind) if hasattr(model, f"{name}_")]
     data["attributes"] = {name: getattr(model, f"{name}_") for name in names}
     return data | {"parameters": _parameters(model)}
 
@@ -111,12 +108,13 @@ def _parameters(estimator: Any) -> dict[str, Any]:
 
 
 def _unpack(data: dict[str, Any], best: Any = None) -> Any:
-    require(data["kind"] in _CLASSES, f"this version knows no model called {data['kind']!r}")
-    if data["kind"] == "TableModel":
+    kind = data["kind"]
+    require(kind in _CLASSES, f"this version knows no model called {kind!r}")
+    if kind == "TableModel":
         return _unpack_table_model(data)
-    estimator = _CLASSES[data["kind"]](**data["parameters"])
+    estimator = pkgutil.resolve_name(f"widemargin.{_CLASSES[kind]}")(**data["parameters"])
     estimator._validate_params()
-    for name in set(_attribute_names(estimator)) & set(data["attributes"]):
+    for name in set(_attribute_names(estimator, kind)) & set(data["attributes"]):
         setattr(estimator, f"{name}_", data["attributes"][name])
     if "certificate" in data:
         estimator.certificate_ = kernel_model.unpack_certificate(data["certificate"])
@@ -126,7 +124,7 @@ def _unpack(data: dict[str, Any], best: Any = None) -> Any:
         len(getattr(estimator, "feature_names_in_", range(n_features))) == n_features,
         "the features' names are wrong",
     )
-    if data["kind"].endswith(("SVC", "SVCCV")):
+    if kind.endswith(("SVC", "SVCCV")):
         (n_classes,) = estimator.classes_.shape
         require(n_classes > 1, "it has too few classes")
 
@@ -135,7 +133,7 @@ def _unpack(data: dict[str, Any], best: Any = None) -> Any:
         support, (n_rows, _) = estimator.support_, estimator.shape_fit_
         kernel_model.require_positions(support, model.vectors.shape[0], n_rows, "support")
         adopt(estimator, model, support, (n_rows, n_features))
-    elif isinstance(estimator, SearchEstimator):
+    elif kind in _SEARCHES:
         estimator.best_estimator_ = best or _unpack(data["best_estimator"])
     else:
         n_functions = n_classes if n_classes > 2 else 1

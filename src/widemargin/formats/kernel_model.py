@@ -80,9 +80,10 @@ def unpack_model(data: dict[str, Any], n_features: int, n_classes: int) -> Kerne
 
 def pack_certificate(certificate: Certificate) -> dict[str, Any]:
     pairs = {pair: pack_certificate(each) for pair, each in certificate.pairs.items()}
-    return {**fields_of(certificate, _CERTIFIED), "pairs": pairs}
+    return {**fields_of(certificate, (*_CERTIFIED, "in_folds")), "pairs": pairs}
 
 
 def unpack_certificate(data: dict[str, Any]) -> Certificate:
     pairs = {pair: unpack_certificate(each) for pair, each in data["pairs"].items()}
-    return Certificate(**{name: data[name] for name in _CERTIFIED}, pairs=pairs)
+    fields = {name: data[name] for name in _CERTIFIED}
+    return Certificate(**fields, in_folds=bool(data.get("in_folds")), pairs=pairs)

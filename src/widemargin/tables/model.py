@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import r2_score
 from sklearn.pipeline import Pipeline
 
 from widemargin.tables import labelled, targets
@@ -55,5 +54,7 @@ class TableModel(Pipeline):
         targets.require_common_labels(truth, classes)
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
         if classes is None:
+            from sklearn.metrics import r2_score  # It is slow to import, and `predict` needs none.
+
             return float(r2_score(truth, predicted[known], sample_weight=weights))
         return float(np.average(truth == predicted[known], weights=weights))
