@@ -30,6 +30,7 @@ from widemargin import (
     OneClassSVM,
     datasets,
     explain,
+    train,
 )
 from widemargin.views.worked.digits import Writer
 
@@ -250,3 +251,9 @@ def test_written_digits_hold_for_any_value_within_the_error(value, error, shift)
         written = float(text.lstrip("≈"))
         sure = [float(f"{truth:.{digits}e}") for digits in ([0, 1, 2] if "≈" in text else [3])]
         assert written in sure or abs(written - truth) < 5.1e-4 * 10 ** np.floor(np.log10(value))
+
+
+def test_the_formula_names_rows_by_their_places_in_the_table():
+    table = pd.DataFrame({"x": [9.5, 0.5, 1.5, 2.5, 3.5], "y": [None, "a", "a", "b", "b"]})
+    solution = explain(train(table, "y", folds=0, probability=False), table, table["y"])
+    assert re.findall(r"row (\d)", solution.formula) == list("1234")

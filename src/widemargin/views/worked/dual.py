@@ -46,7 +46,7 @@ class DualExplanation(Explanation):
         self.margin = margin_of(optimum.squared_norm)
         self.primal_objective, self.dual_objective = optimum.objectives
         self._is_listed = optimum.is_small and function.certificate.status == "optimal"
-        self.formula = formula.of_optimum(optimum, self._names, write)
+        self.formula = formula.of_optimum(optimum, self.rows, self._names, write)
 
     @property
     def alpha(self) -> Floats:
@@ -102,9 +102,8 @@ class DualExplanation(Explanation):
     def _problem(self) -> str:
         optimum, subject, write = self._optimum, self._subject, self._write
         svm, is_even = optimum.svm, (optimum.weights[optimum.rows] == 1).all()
-        bound = ("C" if subject.has_classes or subject.is_regressor else "1") + "·weightᵢ" * (
-            not is_even
-        )
+        bound = "C" if subject.has_classes or subject.is_regressor else "1"
+        bound += "" if is_even else "·weightᵢ"
         if subject.has_classes:
             goal, size, total = "Σαᵢ − ½ αᵀHα", "αᵢ", "Σαᵢyᵢ = 0"
         elif subject.is_regressor:

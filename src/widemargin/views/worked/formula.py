@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from widemargin.arrays import Floats
+from widemargin.arrays import Floats, Indices
 from widemargin.kernels.formulas import FormulaKernel
 from widemargin.views.columns import dense
 from widemargin.views.worked.digits import Writer, is_zero
@@ -46,7 +46,7 @@ def of_line(
     return sum_of([*terms, (b, errors[1], "")], write)
 
 
-def of_optimum(optimum: Optimum, names: Sequence[str], write: Writer) -> str:
+def of_optimum(optimum: Optimum, rows: Indices, names: Sequence[str], write: Writer) -> str:
     """A line, a small polynomial multiplied out, or else the sum over the support vectors."""
     function, errors = optimum.function, optimum.errors
     if (w := function.w) is not None:
@@ -55,7 +55,7 @@ def of_optimum(optimum: Optimum, names: Sequence[str], write: Writer) -> str:
     is_polynomial = isinstance(kernel, FormulaKernel) and kernel.name == "poly"
     if is_polynomial and math.comb(len(names) + kernel.degree, len(names)) <= MOST_TERMS:
         return sum_of(_expanded(optimum, kernel, names), write)
-    terms = [(optimum.beta[i], errors.alpha, f"K(row {optimum.rows[i]}, x)") for i in support]
+    terms = [(optimum.beta[i], errors.alpha, f"K(row {rows[i]}, x)") for i in support]
     if len(terms) > MOST_TERMS // 2 or math.isinf(errors.alpha):
         terms = [(1.0, 0.0, f"Σ {'αᵢyᵢ' if optimum.standing.has_classes else 'βᵢ'} K(xᵢ, x)")]
     return sum_of([*terms, (function.b, errors.b, "")], write)
