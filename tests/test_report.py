@@ -101,7 +101,7 @@ def test_a_regression_gets_residuals_and_its_curve(tmp_path):
     X, y = wavy(80, 1)
     model = SVR().fit(X, y)
     written = Page(report(model, X[:50], y[:50], tmp_path / "a.html"))
-    assert ["R²", f"{model.score(X[:50], y[:50]):.4g}", "0"] in written.rows
+    assert ["R²", f"{model.score(X[:50], y[:50]):.3f}", "0.000"] in written.rows
     assert "actual − predicted" in written.pictures[0]
     assert "tube, f ± ε" in written.pictures[2]
     assert "not the training set" in written.words

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import confusion_matrix
 
 from widemargin.arrays import Indices
 from widemargin.tables.scoring import balanced_accuracy, quantity_metrics
@@ -30,10 +31,9 @@ def recorded_performance(model: Any) -> list[Block]:
     """The scores on unseen rows that `widemargin.train` measured, if it made the model."""
     if not (recorded := getattr(model, "summary_", {}).get("scores")):
         return []
-    form = ".1%" if "classes" in recorded else ".4g"
     lines = [
         [_METRIC_NAMES.get(name, name.replace("_", " "))]
-        + [_figure(it[key], form) for key in ("value", "spread", "baseline")]
+        + [_figure(it[key], name) for key in ("value", "spread", "baseline")]
         for name, it in recorded["metrics"].items()
     ]
     return [
@@ -47,16 +47,10 @@ def _of_classes(subject: Subject, predicted: Any) -> list[Block]:
     classes = subject.classes.tolist()
     place_of = {it: i for i, it in enumerate(dict.fromkeys(classes + subject.y.tolist()))}
     names = subject.class_names + [f"{it} (never seen)" for it in list(place_of)[len(classes) :]]
-    truth, answers = (
-        np.array([place_of[it] for it in subject.y.tolist()]),
-        subject.places(predicted),
-    )
-    matrix = np.zeros((len(names), len(classes)), np.intp)
-    np.add.at(matrix, (truth, answers), 1)
-    hits, actual, called = (
-        np.bincount(places, minlength=len(names))
-        for places in (truth[truth == answers], truth, answers)
-    )
+    truth = np.array([place_of[it] for it in subject.y.tolist()])
+    answers = subject.places(predicted)
+    matrix = confusion_matrix(truth, answers, labels=range(len(names)))
+    hits, actual, called = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
     overall = [
         ["accuracy", _share(hits.sum(), actual.sum()), _share(actual.max(), actual.sum())],
         [
@@ -76,7 +70,7 @@ def _of_classes(subject: Subject, predicted: Any) -> list[Block]:
             "Precision is the share of its calls for that class that are right."
         ),
         Table(["class", "rows", "recall", "precision"], each, [0]),
-        *_confusions(names, matrix),
+        *_confusions(names, matrix[:, : len(classes)]),
     ]
 
 
@@ -100,9 +94,7 @@ def _confusions(names: list[str], matrix: Indices) -> list[Block]:
 def _of_quantities(subject: Subject, predicted: Any) -> list[Block]:
     y = subject.y
     both = [quantity_metrics(y, guess) for guess in (predicted, np.full(len(y), y.mean()))]
-    lines = [
-        [name, *(_figure(it[key], ".4g") for it in both)] for key, name in _METRIC_NAMES.items()
-    ]
+    lines = [[name, *(_figure(it[key], key) for it in both)] for key, name in _METRIC_NAMES.items()]
     return [
         Table(["score", "model", "always the mean"], lines, [0]),
         Picture(
@@ -113,7 +105,8 @@ def _of_quantities(subject: Subject, predicted: Any) -> list[Block]:
     ]
 
 
-def _figure(value: float | None, form: str) -> str:
+def _figure(value: float | None, metric: str) -> str:
+    form = {"r2": "z.3f", "rmse": ".4g", "mae": ".4g"}.get(metric, ".1%")
     return "–" if value is None else format(value, form)
 
 

@@ -77,6 +77,7 @@ def report(
     ]
     blocks: list[Block] = [
         Lines(_settings(drawn.svm)),
+        *_units_note(model),
         *recorded_performance(model),
         Heading("Scores"),
         Paragraph(" ".join(filter(None, remarks))),
@@ -134,6 +135,13 @@ def _title(subject: Subject) -> str:
 def _settings(svm: Any) -> str:
     """The estimator as it prints, with its long numbers rounded."""
     return re.sub(r"(?<==)\d+\.\d{7,}(e-\d+)?", lambda it: f"{float(it[0]):.4g}", repr(svm))
+
+
+def _units_note(model: Any) -> list[Block]:
+    if not (unit := getattr(model, "summary_", {}).get("target_unit")):
+        return []
+    words = "C and epsilon are in the target's own units here. Training takes and prints them"
+    return [Paragraph(f"{words} divided by its deviation, {unit:.4g}.")]
 
 
 def _which_rows(subject: Subject, *, is_held_out: bool) -> str:

@@ -42,15 +42,9 @@ def draw_points(ax: Any, subject: Subject, rows: Indices, places: Floats) -> Non
         own = labels == label
         named = {"label": name} if len(present) <= _MOST_NAMED_CLASSES else {}
         zorder = {"zorder": 3.9 - 0.8 * own.mean()}
-        (
-            ax.scatter(
-                *places[own].T,
-                s=area * (1 if style.marker(label) in "osD" else 1.35),  # to look as large
-                color=style.colour(label),
-                marker=style.marker(label),
-                **zorder | named | look,
-            )
-        )
+        size = area * (1 if style.marker(label) in "osD" else 1.35)  # to look as large
+        own_look = {"s": size, "color": style.colour(label), "marker": style.marker(label)}
+        ax.scatter(*places[own].T, **own_look | zorder | named | look)
 
 
 def draw_marks(
