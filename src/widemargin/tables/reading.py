@@ -11,11 +11,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from widemargin.formats.text import FormatError, open_text, quoted, suffix_of
 from widemargin.runtime.files import PathLike
-from widemargin.tables import body, columns, heading, sources
+from widemargin.tables import body, columns, heading, parquet, sources
 from widemargin.tables.cells import TableError
 from widemargin.tables.notation import Written
 from widemargin.tables.sources import Record
@@ -90,7 +89,7 @@ class TableFile:
         self._dialect, self._keep_empty = dialect, keep_empty
         delimiter = None
         if (kind := format_of(path, dialect)) == "parquet":
-            self._parts = _parquet_parts(path)
+            self._parts = parquet.parts(path, _part_length)
         else:
             if kind == "xlsx":
                 sheet, records = sources.sheet_records(path, dialect.sheet)
@@ -131,27 +130,10 @@ class TableFile:
         records, ahead = itertools.tee(records)
         if not (head := _head(ahead)):
             return iter(())
-        header, texts = self._dialect.header, [cells for _, cells in head]
-        start, self.has_header = heading.find_start(texts, expected, header)
-        if layout and not layout.has_header and not header:
-            # No row may be lost as a title or a header because it is odd.
-            start = next(at for at, row in enumerate(texts) if len(row) >= len(texts[start]))
-            self.has_header = header is None and heading.starts_with_names(texts[start:])
+        start = self._find_start([cells for _, cells in head], expected, layout)
         if start:
             self.notes.append(f"starting at row {head[start][0]}")
-        names = [cell.strip() for cell in texts[start]]
-        if not self._dialect.delimiter and (not layout or len(layout.names) > 2):
-            _refuse_spaces(texts[start:], expected)
-        if self.has_header and header is None and all(map(heading.is_number, names)):
-            self.notes.append(f"row {head[start][0]} taken as the header (else use --no-header)")
-        if self.has_header:
-            names = [name or f"Unnamed: {place}" for place, name in enumerate(names)]
-        elif layout and (header is False or not layout.has_header):
-            is_padded = not "".join(names[len(layout.names) :])
-            names = layout.by_position(len(names[: len(layout.names)] if is_padded else names))
-        else:
-            self.notes.append("no header, so columns are named by position")
-            names = columns.positions(len(names))
+        names = self._names(head[start], layout)
         first = head[start][0] + self.has_header if start or self.has_header else 0
         rows: Iterator[Record] = itertools.dropwhile(lambda it: it[0] < first, records)
         if self._keep_empty:
@@ -159,6 +141,32 @@ class TableFile:
         else:
             rows = filter(body.is_filled, rows)
         return _frames(rows if self._dialect.keep_last_row else body.without_totals(rows), names)
+
+    def _find_start(
+        self, rows: list[list[str]], expected: Collection[str], layout: columns.Layout | None
+    ) -> int:
+        """The place of the table's first row. This also settles `has_header`."""
+        header = self._dialect.header
+        start, self.has_header = heading.find_start(rows, expected, header)
+        if layout and not layout.has_header and not header:
+            # No row may be lost as a title or a header because it is odd.
+            start = next(at for at, row in enumerate(rows) if len(row) >= len(rows[start]))
+            self.has_header = header is None and heading.starts_with_names(rows[start:])
+        if not self._dialect.delimiter and (not layout or len(layout.names) > 2):
+            _refuse_spaces(rows[start:], expected)
+        return start
+
+    def _names(self, first: Record, layout: columns.Layout | None) -> list[str]:
+        header, cells = self._dialect.header, [cell.strip() for cell in first[1]]
+        if self.has_header:
+            if header is None and all(map(heading.is_number, cells)):
+                self.notes.append(f"row {first[0]} taken as the header (else use --no-header)")
+            return [name or f"Unnamed: {place}" for place, name in enumerate(cells)]
+        if layout and (header is False or not layout.has_header):
+            is_padded = not "".join(cells[len(layout.names) :])
+            return layout.by_position(len(cells[: len(layout.names)] if is_padded else cells))
+        self.notes.append("no header, so columns are named by position")
+        return columns.positions(len(cells))
 
 
 def _head(records: Iterator[Record]) -> list[Record]:
@@ -197,23 +205,3 @@ def _frames(records: Iterator[Record], names: list[str]) -> Iterator[pd.DataFram
 
 def _part_length(width: int) -> int:
     return max(_FEWEST_PART_ROWS, _PART_CELLS // max(1, width))
-
-
-def _parquet_parts(path: PathLike) -> Iterator[pd.DataFrame]:
-    try:
-        with Path(path).open("rb") as stream, pq.ParquetFile(stream, pre_buffer=False) as file:
-            first = 1
-            for batch in file.iter_batches(_part_length(len(file.schema_arrow))):
-                frame = batch.to_pandas(ignore_metadata=True, types_mapper=_keep_integers)
-                for field in batch.schema:
-                    if field.type in (pa.binary(), pa.large_binary()):
-                        frame[field.name] = frame[field.name].str.decode("utf-8", "replace")
-                yield columns.named(frame.set_axis(range(first, first + len(frame))))
-                first += len(frame)
-    except pa.ArrowException as error:
-        raise TableError(f"it cannot be read as Parquet: {error}") from None
-
-
-def _keep_integers(kind: pa.DataType) -> pd.ArrowDtype | None:
-    """By default, integers with gaps become floats, and long identifiers lose their last digits."""
-    return pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None
