@@ -19,7 +19,7 @@ def test_the_demo_trains_a_good_model_and_shows_its_certificate(capsys, tmp_path
     assert "450 rows held out from training" in page.read_text("utf-8")
 
 
-def test_no_command_is_a_usage_error(capsys):
-    with pytest.raises(SystemExit, match="2"):
-        main([])
-    assert "COMMAND" in capsys.readouterr().err
+@pytest.mark.parametrize("words", [[], ["help"]])
+def test_no_command_lists_the_commands(capsys, words):
+    assert main(words) == 0
+    assert re.search(r"predict +Write a prediction", capsys.readouterr().out)

@@ -257,3 +257,8 @@ def test_only_a_libsvm_model_is_sent_to_svm_predict(command, trained):
     assert "svm-predict" not in command.fails("inspect data.csv")
     write("svm_type c_svc\n", "new")
     assert "svm-predict" in command.fails("inspect new")
+
+
+def test_gamma_has_the_names_that_scikit_learn_gives_it(command, trained):
+    summary = command.json("train data.csv -t y --folds 0 --gamma auto")
+    assert summary["svm"]["parameters"] == {"kernel": "rbf", "C": 1, "gamma": 0.5}

@@ -76,7 +76,7 @@ def _train(parser: argparse.ArgumentParser) -> None:
     kernels = ["rbf", "linear", "poly", "sigmoid", "laplacian"]
     add("--kernel", choices=kernels, help="default: rbf")
     add("-C", type=_between(0, math.inf), metavar="X", help="the cost of errors (default: 1)")
-    add("--gamma", type=_between(0, math.inf), metavar="X", help="default: from the variance")
+    add("--gamma", type=_gamma, metavar="X", help="default: scale, which suits the variance")
     add("--degree", type=int, metavar="N", help="of the poly kernel (default: 3)")
     add("--coef0", type=float, metavar="X", help="of the poly and sigmoid kernels (default: 0)")
     add(
@@ -179,6 +179,13 @@ def _between(low: float, high: float) -> Callable[[str], float]:
         return value
 
     return number
+
+
+def _gamma(text: str) -> float | str:
+    try:
+        return text if text in ("scale", "auto") else _between(0, math.inf)(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError("use a number, scale or auto") from None
 
 
 def _class_weight(text: str) -> Any:

@@ -46,7 +46,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(words: list[str]) -> None:
-    if not words or words[0] not in PROGRAMS:
+    if words in ([], ["help"]):
+        parsing.build_parser().print_help()
+    elif words[0] not in PROGRAMS:
         settings = parsing.build_parser().parse_args(words)
         importlib.import_module(f"widemargin.cli.{settings.command}").run(settings)
     elif "--help" in words or words[1:] == ["-h"]:

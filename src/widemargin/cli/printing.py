@@ -18,6 +18,12 @@ _REPEATS = {
     "also_in_training": "Rows identical to a training row: {:,}. The scores hold for new rows "
     "that repeat old ones as often.",
 }
+_OF_KERNEL = {
+    "linear": (),
+    "precomputed": (),
+    "poly": ("gamma", "degree", "coef0"),
+    "sigmoid": ("gamma", "coef0"),
+}
 _MOST_NAMES, _MARGIN = 30, 12
 
 
@@ -26,23 +32,25 @@ def describe_model(model: Any) -> dict[str, Any]:
     svm = getattr(model, "svm", model)
     svm = getattr(svm, "best_estimator_", svm)
     facts = {"kind": type(svm).__name__, "features": svm.n_features_in_}
-    parameters = svm.get_params()
-    if kernel := getattr(getattr(svm, "_model", None), "kernel", None):
-        unused = {"linear": ("gamma", "degree", "coef0"), "poly": (), "sigmoid": ("degree",)}
-        parameters |= vars(kernel)
-        for name in unused.get(svm.kernel, ("degree", "coef0") + ("gamma",) * (not vars(kernel))):
-            del parameters[name]
+    if hasattr(svm, "support_"):
         facts["support_vectors"] = len(svm.support_)
     summary = getattr(model, "summary_", {})
+    facts["parameters"] = parameters = _parameters(svm)
     if unit := summary.get("target_unit"):  # Show them as -C and --epsilon take them.
         parameters |= {name: parameters[name] / unit for name in ("C", "epsilon")}
-    shown = "kernel", "C", "nu", "gamma", "degree", "coef0", "epsilon", "penalty", "loss"
-    facts["parameters"] = {name: parameters[name] for name in shown if name in parameters}
     if hasattr(svm, "classes_"):
         facts |= {"classes": svm.classes_, "probabilities": hasattr(svm, "predict_proba")}
     if hasattr(svm, "certificate_"):
         facts["status"] = svm.certificate_.status
     return {**summary, "svm": facts}
+
+
+def _parameters(svm: Any) -> dict[str, Any]:
+    """Those that shape the model, with the number that gamma came to."""
+    given = svm.get_params() | {"gamma": getattr(svm, "_gamma", None)}
+    of_kernel = _OF_KERNEL.get(given.get("kernel", "linear"), ("gamma",))
+    shown = "kernel", "C", "nu", *of_kernel, "epsilon", "penalty", "loss"
+    return {name: given[name] for name in shown if name in given}
 
 
 def describe_rule(it: dict[str, Any]) -> str | None:
@@ -151,7 +159,7 @@ def _score_lines(scores: dict[str, Any], baseline: Any, task: str) -> Iterator[s
     def figure(value: float | None, name: str = "") -> str:
         if value is None:
             return "-"
-        return _text(value) if name in ("rmse", "mae") else f"{round(value, 3) + 0.0:.3f}"
+        return _text(value) if name in ("rmse", "mae") else f"{value:z.3f}"
 
     trivial = f"always {_text(baseline)}" + (", the mean" if task == "regression" else "")
     table = [["", "model", f"baseline ({trivial})"]]

@@ -53,11 +53,8 @@ def run(settings: Settings) -> None:
 
 def _predict(model: LibsvmModel, X: Matrix, team: Team, with_shares: bool) -> Iterator[Floats]:
     """For each batch, a column of predictions and then any probabilities."""
-    labels, sigmoids, is_regression = (
-        model.labels,
-        model.model.sigmoids,
-        model.svm_type in REGRESSORS,
-    )
+    labels, sigmoids = model.labels, model.model.sigmoids
+    is_regression = model.svm_type in REGRESSORS
     for values in model.decisions(X, team, signs_only=not (with_shares or is_regression)):
         if labels is None:
             columns = [values[0] if is_regression else np.where(values[0] > 0, 1.0, -1.0)]
