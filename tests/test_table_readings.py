@@ -85,6 +85,8 @@ def test_a_minus_may_follow_its_number(mark):
     written = [f"{abs(it):.2f}{'-' * int(it < 0)}".replace(".", mark) for it in A]
     model = widemargin.train(rows := ROWS.assign(a=written), "y", folds=0)
     assert model.preparation.take(rows)["a"].tolist() == A.tolist()
+    with pytest.raises(ValueError, match="is not a finite number"):
+        model.predict(rows.assign(a=f"12{mark}-"))
 
 
 def test_test_rows_that_are_unlike_the_training_rows_get_a_warning(command, trained):

@@ -20,7 +20,8 @@ def _written_with(mark: str, other: str) -> str:
     grouped = f"[1-9][0-9]{{0,2}}([{other}{_SPACES}][0-9]{{2,3}})*[{other}{_SPACES}][0-9]{{3}}"
     digits = f"(({grouped}|[0-9]+)([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]{{1,3}})?"
     amount = f"{_UNIT}[-−]?{digits}{_UNIT}%?"
-    return rf"^([-+−]?{amount}|\({amount}\)|{_UNIT}{digits}[-−])$"
+    owed = f"{_UNIT}({grouped}|[0-9]+)([{mark}][0-9]+)?[-−]"  # But 12,- is a price of 12.
+    return rf"^([-+−]?{amount}|\({amount}\)|{owed})$"
 
 
 _PATTERNS = {".": _written_with(".", ","), ",": _written_with(",", ".")}
