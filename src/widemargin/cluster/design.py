@@ -82,7 +82,7 @@ class ClusterDesign(Design):
     def _squares(self, function: Callable[..., Floats], weights: Floats) -> Iterator[Floats]:
         """A square matrix from each chunk, asking no more chunks at once than memory allows."""
         chunks, (rows, (weights,)) = self.features.chunks, self._used(weights)
-        places, at_once = list(chunks.split(rows).values()), _MOST_CELLS // self.width**2
+        places, at_once = list(chunks.split(rows).values()), max(1, _MOST_CELLS // self.width**2)
         for start in range(0, len(places), at_once):
             some = np.concatenate(places[start : start + at_once])
             for _, square in chunks.scatter(function, rows[some], [weights[some]], self._outline):
