@@ -255,5 +255,5 @@ def test_written_digits_hold_for_any_value_within_the_error(value, error, shift)
 
 def test_the_formula_names_rows_by_their_places_in_the_table():
     table = pd.DataFrame({"x": [9.5, 0.5, 1.5, 2.5, 3.5], "y": [None, "a", "a", "b", "b"]})
-    solution = explain(train(table, "y", folds=0, probability=False), table, table["y"])
+    solution = explain(train(table, "y", folds=0, probability=False), table, "y")
     assert re.findall(r"row (\d)", solution.formula) == list("1234")

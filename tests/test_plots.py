@@ -364,3 +364,9 @@ def test_bad_rows_and_models_are_refused():
     gram = CLOUDS @ CLOUDS.T
     with pytest.raises(ValueError, match="margins works with any model"):
         plot.boundary(SVC(kernel="precomputed").fit(gram, SIDES), gram, SIDES)
+
+
+def test_a_search_is_found_at_the_end_of_a_pipeline():
+    model = make_pipeline(StandardScaler(), GridSearchCV(SVC(), {"C": [0.01, 1]}, cv=2))
+    (line,) = plot.search(model.fit(*overlapping())).lines
+    assert_allclose(line.get_ydata(), model[-1].cv_results_["mean_test_score"])

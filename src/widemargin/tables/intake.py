@@ -48,7 +48,7 @@ def dense_table(
     if np.ndim(data) != 2 and not isinstance(data, dict):
         raise TypeError(f"data must be a data frame or a sparse matrix, not {type(data).__name__}.")
     if np.ndim(target):
-        raise TypeError("target must be the name of one of the data frame's columns.")
+        raise TypeError("target must be the name of a column of data. Put y in the table first.")
     data = columns.as_frame(data)
     frame, has_header = columns.named(data), not columns.lacks_header(data)
     frame, names = heading.without_repeats(frame), list(frame.columns)

@@ -208,10 +208,9 @@ def _pictures(subject: Subject, scored: Subject) -> Iterator[Block]:
     yield Picture(
         caption, lambda ax: margins(scored.model, scored.X, scored.y, ax=ax), (7, height(scored))
     )
-    searches = [getattr(layer, "search_", layer) for layer in subject.layers]
-    if found := [one for one in searches if not search.obstacle(one)]:
+    if not search.obstacle(subject.model):
         caption = "The cross-validated score of each setting that the search tried."
-        yield Picture(caption, lambda ax: search.search(found[0], ax=ax))
+        yield Picture(caption, lambda ax: search.search(subject.model, ax=ax))
 
 
 def _certificate(subject: Subject) -> list[Block]:

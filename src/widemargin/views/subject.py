@@ -53,6 +53,9 @@ class Subject:
     def __init__(self, model: Any, X: Any, y: Any) -> None:
         self.model, self.X = model, as_rows(X)
         self.layers = [] if model is None else layers(model)
+        target = y if isinstance(y, str) else getattr(y, "name", None)
+        if isinstance(y, str):
+            y = self.columns.values(self.columns.find(y))
         self.svm: Any = copy.copy(self.layers[-1]) if self.layers else None
         if self.svm is not None:  # `prepare` checks the names, and hands on plain arrays.
             vars(self.svm).pop("feature_names_in_", None)
@@ -66,7 +69,7 @@ class Subject:
             raise ValueError("X has no rows.")
         self.positions = np.arange(self.n_given)
         self._table: Any = next((it for it in self.layers if hasattr(it, "summary_")), None)
-        name = self._table.summary_["target"] if self._table else getattr(y, "name", None)
+        name = self._table.summary_["target"] if self._table else target
         self.target_name = str(name or "y")
         self.y: Any = self._read_targets(y) if self.has_classes or self.is_regressor else None
         self.n_rows = len(self.positions)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy.interpolate import griddata
+from sklearn.pipeline import Pipeline
 
 from widemargin.arrays import Floats
 from widemargin.views.plots import style
@@ -21,8 +22,17 @@ def searched(results: Any, name: str) -> Any:
     return None
 
 
+def _search_in(model: Any) -> Any:
+    """The search that a model is or holds, or else its innermost estimator."""
+    for name in "search_", "regressor_":
+        if hasattr(model, name):
+            return _search_in(getattr(model, name))
+    return _search_in(model[-1]) if isinstance(model, Pipeline) else model
+
+
 def obstacle(model: Any) -> str:
     """Why there is no search to draw, if there is none."""
+    model = _search_in(model)
     if (results := getattr(model, "cv_results_", None)) is None:
         return f"{type(model).__name__} has no cv_results_. Give a fitted search, such as SVCCV."
     if "mean_test_score" not in results and f"mean_test_{model.refit}" not in results:
@@ -35,11 +45,13 @@ def obstacle(model: Any) -> str:
 def search(model: Any, *, ax: Any = None) -> Any:
     """Draw a fitted search's mean test score over C and gamma, and mark the best trial.
 
+    The search may end a pipeline, or have tuned a model from `widemargin.train`.
     The trials need not form a grid. Where other parameters vary too, each point shows the best of
     its trials.
     """
     if reason := obstacle(model):
         raise ValueError(reason)
+    model = _search_in(model)
     results = model.cv_results_
     name = "mean_test_score" if "mean_test_score" in results else f"mean_test_{model.refit}"
     scores, C = np.asarray(results[name], float), searched(results, "C").astype(float)
