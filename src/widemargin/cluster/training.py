@@ -28,13 +28,15 @@ class ClusterTrainer(Trainer):
 class ClusterLinearTrainer(LinearTrainer):
     def _margins(self, rows: Indices, box: Box) -> Margins:
         design = ClusterDesign(self.features, rows, np.array([0, len(rows)]), self.bias, self.team)
-        return _NewtonMargins(design, box)
+        problem = _NewtonMargins(design, box)
+        problem.is_small = False
+        return problem
 
 
 class _NewtonMargins(Margins):
     """Takes only whole Newton steps, which need nothing of the rows but sums."""
 
-    hurry, near_kinks = Problem.hurry, Problem.near_kinks
+    near_kinks = Problem.near_kinks
 
     def newton_cost(self) -> float:
         return 0.0

@@ -24,31 +24,34 @@ def solve(
     """
     with np.errstate(all="ignore"):
         verdict = problem.judge(Point(problem.penalty * problem.combine(beta), beta), effort.tol)
-        # On unscaled data, the z of a β that is only a little off is far worse than none.
-        others = [np.zeros(len(problem.penalty))] + ([] if hint is None else [hint])
-        passes = _SHARE * problem.newton_cost()
+        passes, outcome = _SHARE * problem.newton_cost(), Outcome.CONVERGED
         if passes >= _FEWEST_PASSES and (hint is None or passes == math.inf):
             verdict = _descend(problem, verdict, passes, effort)
-        outcome: Outcome | None = Outcome.CONVERGED
         if verdict.shortfall > effort.tol:
-            scale = float(np.abs(problem.target).mean() or np.abs(verdict.residual).mean()) or 1.0
-            for z in others if verdict.point.z.any() else others[1:]:
-                other = problem.assess(Point(z, beta))
-                if not verdict.primal <= other.primal:
-                    verdict = other._replace(point=Point(other.answer.z, beta))
-            if (outcome := effort.limit_reached(fewest=1)) is None:
-                # Coordinate descent that crawls is further off than its violation suggests.
-                error = verdict.state.violation * (30 if hint is None else 1)
-                outcome, verdict = newton.minimise(problem, verdict, scale, error, effort)
-        assert outcome is not None
+            outcome, verdict = _go_on_by_newton(problem, verdict, beta, hint, effort)
         return outcome, problem.judge(verdict.point, math.inf) if verdict.is_rough else verdict
+
+
+def _go_on_by_newton(
+    problem: Problem, verdict: Verdict, beta: Floats, hint: Floats | None, effort: Effort
+) -> tuple[Outcome, Verdict]:
+    unit = float(np.abs(problem.target).mean() or np.abs(verdict.residual).mean()) or 1.0
+    # On unscaled data, the z of a β that is only a little off is far worse than none.
+    for z in np.zeros(len(problem.penalty)) if verdict.point.z.any() else None, hint:
+        if z is not None and not verdict.primal <= (other := problem.assess(Point(z, beta))).primal:
+            verdict = other._replace(point=Point(other.answer.z, beta))
+    if limit := effort.limit_reached(fewest=1):
+        return limit, verdict
+    # Coordinate descent that crawls is further off than its violation suggests.
+    error = verdict.state.violation * (30 if hint is None else 1)
+    return newton.minimise(problem, verdict, unit, error, effort)
 
 
 def _descend(problem: Problem, verdict: Verdict, passes: float, effort: Effort) -> Verdict:
     best, idle, least_primal = math.inf, 0, verdict.primal
     while passes > 0 and verdict.shortfall > effort.tol and not effort.limit_reached(fewest=1):
         # Variables that were put to sleep at a kink must be looked at again before long.
-        share = max(0.5 * effort.tol / verdict.shortfall, 0.0 if problem.is_smooth else 0.02)
+        share = max(0.5 * effort.tol / verdict.shortfall, 0.0 if problem.is_smooth else 0.01)
         aim = share * verdict.state.violation
         point, spent = problem.descend(verdict, aim, min(passes, _PASSES_PER_ROUND), effort)
         verdict = problem.judge(point, effort.tol)

@@ -7,6 +7,7 @@ An intercept ties all the variables together, which would shorten every step. So
 weak `pull` from each, and is corrected after every sweep, as a Lagrange multiplier is.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
@@ -16,9 +17,9 @@ from widemargin.arrays import Floats, Indices
 from widemargin.runtime import simd
 from widemargin.runtime.jit import compiled_reduction, subroutine
 from widemargin.solvers.effort import Effort
-from widemargin.solvers.linear.design import Design
 from widemargin.solvers.linear.loops import Lines, add_row, prefetch_row, row_dot
 from widemargin.solvers.linear.losses import Box
+from widemargin.solvers.linear.problem import Point, Problem, Verdict
 
 _WORK_PER_CALL = 2e7  # ns
 OVERSTEP = 1.15  # Steps a little too long converge sooner.
@@ -111,32 +112,28 @@ def correct(intercepts: Intercepts) -> float:
 
 
 def descend(
-    design: Design,
-    box: Box,
-    sums: Floats | None,
-    z: Floats,
-    beta: Floats,
-    awake: Indices,
-    aim: float,
-    most_visits: int,
-    effort: Effort,
-) -> int:
-    """Improve `beta` and `z`, and count the visits. With `sums`, the intercepts are free."""
-    features, bias = design.features, design.bias
-    surplus = np.array([beta[group].sum() for group in design.groups])
-    surplus -= 0.0 if sums is None else sums
-    values, lines = bias * z[features.width :], design.lines
-    norms, moves = features.norms[design.rows], np.zeros(len(beta))
-    bias_or_none = bias if sums is None else None
-    intercepts = Intercepts.of(norms + box.softness, bias_or_none, values, surplus)
+    problem: Problem, start: Verdict, aim: float, passes: float, effort: Effort
+) -> tuple[Point, float]:
+    """`Problem.descend`, where each variable has a line of its own."""
+    design, box, (z, beta) = problem.design, problem.box, map(np.copy, start.point)
+    features, width, moves = design.features, design.features.width, np.zeros(len(beta))
+    norms, values = features.norms[design.rows], design.bias * z[width:]
+    surplus = np.array([beta[group].sum() for group in design.groups]) - problem.sums[width:]
+    bias = design.bias if problem.penalty[width] else None
+    intercepts = Intercepts.of(norms + box.softness, bias, values, surplus)
     steps = 1 / np.maximum((norms + intercepts.pull) / OVERSTEP + box.softness, 1e-300)
 
     def sweep(schedule: Schedule, most: int) -> int:
-        return _sweep(lines, box, steps, z, intercepts, beta, moves, schedule, most)
+        return _sweep(design.lines, box, steps, z, intercepts, beta, moves, schedule, most)
 
-    visits = run_sweeps(sweep, awake, 2 * features.pass_cost, aim, most_visits, effort)
-    z[features.width :] = values / (bias or 1)
-    return visits
+    # A variable is awake if a slightly different residual would move it.
+    low, high = (start.residual + sign * start.state.violation / 10 for sign in (-1, 1))
+    band = float(not problem.is_smooth)
+    awake = (problem.respond(low, beta, band) != beta) | (problem.respond(high, beta, band) != beta)
+    most = math.ceil(passes * len(beta))
+    visits = run_sweeps(sweep, awake.nonzero()[0], 2 * features.pass_cost, aim, most, effort)
+    z[width:] = values / (design.bias or 1)
+    return Point(z, beta), visits / len(beta)
 
 
 @compiled_reduction

@@ -12,7 +12,6 @@ import numpy as np
 from widemargin.arrays import Floats, Indices, Values
 from widemargin.runtime import simd
 from widemargin.runtime.jit import compiled_reduction
-from widemargin.solvers.certificate import Assessment
 from widemargin.solvers.effort import Effort
 from widemargin.solvers.linear import coordinates, hessians, loops, losses
 from widemargin.solvers.linear.design import Design
@@ -33,38 +32,35 @@ class _Rows(NamedTuple):
 
 
 class CrammerSinger(Problem):
+    newton_steps = 200
+
     def __init__(self, design: Design, labels: Indices, n_classes: int, costs: Floats) -> None:
         self._k, self._labels, self._costs = n_classes, labels, costs
         own, rooms = (labels[:, None] == np.arange(n_classes)).ravel(), costs.repeat(n_classes)
         terms = own.astype(float), (own - 1) * rooms, own * rooms, np.zeros(len(own))
         super().__init__(design, losses.Box(*terms, run=n_classes))
 
-    def _by_row(self, variables: Values) -> Values:
-        return variables.reshape(-1, self._k)
-
-    def _by_class(self, z: Floats) -> Floats:
-        return z.reshape(self._k, -1)
-
     def times(self, z: Floats) -> Floats:
-        return np.array([self.design.times(each) for each in self._by_class(z)]).T.ravel()
+        return np.array([self.design.times(each) for each in z.reshape(self._k, -1)]).T.ravel()
 
     def combine(self, beta: Floats, power: int = 0) -> Floats:
-        by_class = self._by_row(beta).T.copy()
+        by_class = beta.reshape(-1, self._k).T.copy()
         return np.concatenate([self.design.combine(each, power) for each in by_class])
 
     def newton_direction(self, beta: Floats, band: float, rhs: Floats) -> tuple[Floats, bool]:
         """A row's curvature is cost / band times the matrix that centres its free variables."""
-        free = self._by_row(self.curvature(beta, band) > 0)
+        k = self._k
+        free = self.curvature(beta, band).reshape(-1, k) > 0
         curved = ((counts := np.count_nonzero(free, axis=1)) > 1).nonzero()[0]
         design, free, rates = self.design.restrict(curved), free[curved], self._costs[curved] / band
         pulls = rates / counts[curved]  # between each two free classes
         if len(rhs) <= hessians.WIDEST_DIRECT:
             return self._solve_directly(design, free, pulls, rhs)
-        lines, values = design.lines, np.empty(self._k)
+        lines, values = design.lines, np.empty(k)
 
         def apply(x: Floats) -> Floats:
-            _bend(lines, free, rates, self._by_class(x), values, self._by_class(out := x.copy()))
-            return out
+            _bend(lines, free, rates, x.reshape(k, -1), values, out := x.reshape(k, -1).copy())
+            return out.ravel()
 
         squares = [design.combine(each * (rates - pulls), power=2) for each in free.T]
         diagonal = 1 + hessians.EVENING * np.concatenate(squares)
@@ -82,7 +78,7 @@ class CrammerSinger(Problem):
             _add_pairs(design.restrict(members).lines, weights, design.new_block(), pair, blocks)
         # Moving all classes alike bends only the penalty, which rounding would swallow. So that
         # part of the step is known, and the matrix is made stiff against it.
-        common = np.tile(self._by_class(rhs).mean(axis=0), k)
+        common = np.tile(rhs.reshape(k, -1).mean(axis=0), k)
         np.einsum("ajbj->abj", blocks)[:] += np.einsum("ajaj->j", blocks) / k**2
         hessian = blocks.reshape(len(rhs), len(rhs))
         for attempt in range(15):  # Failing that, the least damping that rounding leaves intact.
@@ -91,35 +87,23 @@ class CrammerSinger(Problem):
                 return common + hessians.solve_factored(factor, rhs - common), attempt == 0
         return np.zeros(len(rhs)), False
 
-    def newton_cost(self) -> float:
-        return hessians.newton_cost(self.design.features, len(self.target), len(self.penalty), 200)
-
     def descend(
         self, start: Verdict, aim: float, passes: float, effort: Effort
     ) -> tuple[Point, float]:
-        design, (z, beta) = self.design, map(np.copy, start.point)
-        functions, residual = self._by_class(z), self._by_row(start.residual)
-        can_rise = self._by_row(beta < self.box.upper)
+        design, k, (z, beta) = self.design, self._k, map(np.copy, start.point)
+        functions, by_row = z.reshape(k, -1), beta.reshape(-1, k)
+        residual, can_rise = start.residual.reshape(-1, k), (beta < self.box.upper).reshape(-1, k)
         level = np.where(can_rise, residual, -np.inf).max(axis=1, keepdims=True)
         is_awake = can_rise | (residual < level + 0.1 * start.state.violation)
         classes, n_awake = np.argsort(~is_awake, kind="stable"), np.count_nonzero(is_awake, axis=1)
         values, norms = design.bias * functions[:, -1], design.features.norms[design.rows]
-        surplus = self._by_row(beta).sum(axis=0)
-        intercepts = coordinates.Intercepts.of(norms, design.bias, values, surplus)
+        intercepts = coordinates.Intercepts.of(norms, design.bias, values, by_row.sum(axis=0))
         steps = coordinates.OVERSTEP / np.maximum(norms + intercepts.pull, 1e-100)
-        rows = _Rows(
-            self._labels,
-            self._costs,
-            steps,
-            self._by_row(beta),
-            np.zeros(classes.shape),
-            classes,
-            n_awake,
-        )
-        lines, scratch = design.lines, np.empty((2, self._k))
+        rows = _Rows(self._labels, self._costs, steps, by_row, 0 * by_row, classes, n_awake)
+        scratch = np.empty((2, k))
 
         def sweep(schedule: coordinates.Schedule, most: int) -> int:
-            return _sweep(lines, rows, functions, intercepts, scratch, schedule, most)
+            return _sweep(design.lines, rows, functions, intercepts, scratch, schedule, most)
 
         cost, most = 2 * design.features.pass_cost, math.ceil(passes * len(beta))
         visits = coordinates.run_sweeps(sweep, (n_awake > 1).nonzero()[0], cost, aim, most, effort)
@@ -130,10 +114,10 @@ class CrammerSinger(Problem):
         residual, (z, beta), upper = self.target - self.times(point.z), point, self.box.upper
         least = np.minimum.reduceat(residual, np.arange(0, len(beta), self._k))
         excess, own = residual - least.repeat(self._k), beta[self.target > 0]
-        violation, gap = (excess * (beta < upper)).max(), (upper - beta) @ excess
-        primal = z @ z / 2 + upper @ excess
-        state = Assessment.exact(violation, primal, gap, own > 0, own == self._costs)
-        return Verdict(state, point, point, residual)
+        loss, gap = float(upper @ excess), float((upper - beta) @ excess)
+        counts = int(np.count_nonzero(own > 0)), int(np.count_nonzero(own == self._costs))
+        found = (excess * (beta < upper)).max(), loss, gap, *counts
+        return Verdict.of(point, residual, found, float(z @ z) / 2)
 
 
 @compiled_reduction

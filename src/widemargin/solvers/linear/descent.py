@@ -20,10 +20,8 @@ def follow(X: Matrix, y: Floats, start: Floats, rate: float, l2: float, steps: I
     """The points after each of these numbers of steps, which rise from 0."""
     path = Path(np.empty((len(steps), len(start))), np.empty(len(steps)))
     layout, point, pull = layout_of(X), start.copy(), np.empty(len(start))
-    chunk, end = (
-        1 + _VALUES_PER_CALL // (len(layout.values) + 10 * len(y) + len(start)),
-        steps[-1] + 1,
-    )
+    step_cost, end = len(layout.values) + 10 * len(y) + len(start), steps[-1] + 1
+    chunk = 1 + _VALUES_PER_CALL // step_cost
     for first in range(0, end, chunk):
         place = int(np.searchsorted(steps, first))
         _steps(layout, y, rate, l2, point, pull, first, min(first + chunk, end), steps, place, path)

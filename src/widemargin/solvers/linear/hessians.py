@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import cho_solve
 
 from widemargin.arrays import Floats
 from widemargin.runtime import lapack
@@ -42,19 +43,13 @@ def factorise(matrix: Floats, scale: float, diagonal: Floats, out: Floats) -> bo
     return is_sound
 
 
-@compiled
-def substitute(factor: Floats, rhs: Floats) -> None:
-    lapack.solve_factored(factor, rhs)
-
-
 def cholesky(matrix: Floats, diagonal: Floats) -> Floats | None:
     factor = np.empty(matrix.shape)
     return factor if factorise(matrix, 1.0, diagonal, factor) else None
 
 
 def solve_factored(factor: Floats, rhs: Floats) -> Floats:
-    substitute(factor, solution := rhs.copy())
-    return solution
+    return cho_solve((factor.T, True), rhs, check_finite=False)
 
 
 def iterate(

@@ -7,7 +7,6 @@ import numpy as np
 
 from widemargin.arrays import Floats, Indices
 from widemargin.runtime.jit import compiled
-from widemargin.solvers.certificate import Assessment
 from widemargin.solvers.effort import Effort, Outcome
 from widemargin.solvers.linear import lasso_model, losses
 from widemargin.solvers.linear.hessians import WIDEST_DIRECT, Hessian
@@ -94,11 +93,8 @@ def _judge(problem: Margins, point: Point, residual: Floats, gradient: Floats) -
     violation, steepest, norm = _survey(point.z, gradient, 1.0)
     shrink, loss = 1 / max(1.0, steepest), float(point.beta @ residual) / 2
     dual = shrink * float(point.beta @ problem.target) - shrink**2 * loss
-    gap, n_support = max(norm + loss - dual, 0.0), int(np.count_nonzero(point.beta != 0))
-    state = Assessment(
-        violation, violation, 0.0, norm + loss - gap, gap, n_support, 0, 0.0, False, 0.0
-    )
-    return Verdict(state, point, point, residual, is_rough=False)
+    found = violation, loss, max(norm + loss - dual, 0.0), int(np.count_nonzero(point.beta)), 0
+    return Verdict.of(point, residual, found, norm)._replace(is_rough=False)
 
 
 @compiled

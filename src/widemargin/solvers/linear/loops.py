@@ -90,9 +90,8 @@ def prefetch_row(X: Layout, row: int) -> None:
 
 @subroutine
 def row_dot(X: Layout, row: int, w: Floats) -> float:
-    return _dot(
-        X.values, X.columns, simd.element(X.starts, row), simd.element(X.starts, row + 1), w
-    )
+    start, stop = simd.element(X.starts, row), simd.element(X.starts, row + 1)
+    return _dot(X.values, X.columns, start, stop, w)
 
 
 @subroutine

@@ -7,6 +7,9 @@ import numpy as np
 from widemargin.arrays import Floats, Indices
 from widemargin.runtime.jit import compiled, compiled_reduction, subroutine
 
+# The violation, loss and duality gap, and how many β are not zero, and of those, not free.
+Measures = tuple[float, float, float, int, int]
+
 
 class Box(NamedTuple):
     """The dual's terms for each variable."""
@@ -120,25 +123,8 @@ def distances(box: Box, residual: Floats, anchor: Floats, band: float, out: Floa
         out[v] = distance if give < np.inf else np.inf
 
 
-@subroutine
-def _urges(box: Box, v: int, residual: float, beta: float) -> tuple[float, float]:
-    """What the dual gains as a variable rises, and as it falls; -inf if it cannot."""
-    slope = residual - box.softness[v] * beta
-    rising = slope - (box.tube if beta >= 0 else -box.tube)
-    falling = (box.tube if beta > 0 else -box.tube) - slope
-    return rising if beta < box.upper[v] else -np.inf, falling if beta > box.lower[v] else -np.inf
-
-
-@compiled
-def urges(box: Box, residual: Floats, beta: Floats, out: Floats) -> None:
-    """What the dual gains as each variable moves in its better direction."""
-    for v in range(len(out)):
-        out[v] = max(_urges(box, v, residual[v], beta[v]))
-
-
 @compiled_reduction
-def measure(box: Box, residual: Floats, beta: Floats) -> tuple[float, float, float, int, int]:
-    """The violation, loss and duality gap, and how many β are not zero, and of those, not free."""
+def measure(box: Box, residual: Floats, beta: Floats) -> Measures:
     top = bottom = loss = gap = 0.0
     n_support = n_bounded = 0
     for v in range(len(beta)):
@@ -150,7 +136,10 @@ def measure(box: Box, residual: Floats, beta: Floats) -> tuple[float, float, flo
         gap += box.tube * (abs(beta[v]) - abs(best))
         n_support += beta[v] != 0
         n_bounded += (beta[v] != 0) & (not is_free(box, v, beta[v]))
-    for v in range(len(beta)):
-        rising, falling = _urges(box, v, residual[v], beta[v])
-        top, bottom = max(top, rising), max(bottom, falling)
+    for v in range(len(beta)):  # What the dual gains as a variable rises, and as it falls.
+        slope = residual[v] - box.softness[v] * beta[v]
+        rising = slope - (box.tube if beta[v] >= 0 else -box.tube)
+        falling = (box.tube if beta[v] > 0 else -box.tube) - slope
+        top = max(top, rising if beta[v] < box.upper[v] else 0.0)
+        bottom = max(bottom, falling if beta[v] > box.lower[v] else 0.0)
     return top + bottom, loss, gap, n_support, n_bounded

@@ -1,18 +1,15 @@
 """The linear problem whose variables each have their own bounds: classification and regression."""
 
-import math
-
 import numpy as np
 
-from widemargin.arrays import Floats, Indices, Values
+from widemargin.arrays import Floats, Values
 from widemargin.runtime.threads import Team
-from widemargin.solvers.certificate import Assessment, assess, magnitude, violation_unit
-from widemargin.solvers.effort import Effort
-from widemargin.solvers.linear import coordinates, losses, small
+from widemargin.solvers.certificate import assess, magnitude, violation_unit
+from widemargin.solvers.linear import coordinates, losses
 from widemargin.solvers.linear.design import Design, Features
-from widemargin.solvers.linear.hessians import WIDEST_DIRECT, Hessian, newton_cost
+from widemargin.solvers.linear.hessians import WIDEST_DIRECT, Hessian
 from widemargin.solvers.linear.line_search import Position
-from widemargin.solvers.linear.problem import Point, Problem, Verdict
+from widemargin.solvers.linear.problem import Part, Point, Problem, Verdict
 from widemargin.solvers.qp import QP, Iterate, feasible
 
 _WORTH_SHRINKING = 100e3  # ns for one pass
@@ -22,34 +19,19 @@ _LONGEST_SMALL_STEP = 1e6  # ns
 class Margins(Problem):
     """LIBLINEAR's form: the intercept is the weight of a constant feature, `bias`."""
 
+    descend = coordinates.descend
+
     def __init__(self, design: Design, box: losses.Box) -> None:
         super().__init__(design, box)
-        self._group_sums: Floats | None = None
-        self._hessian = Hessian(design)
         features, n = design.features, len(box.target)
         one_step = n * (features.pass_cost + features.outer_cost / 10) + design.width**3 / 60
-        self._is_small = one_step < _LONGEST_SMALL_STEP
         self._should_shrink = n * features.pass_cost > _WORTH_SHRINKING
+        self._has_short_steps = one_step < _LONGEST_SMALL_STEP
+        self.is_small = self._has_short_steps and (self.is_smooth or not self._should_shrink)
+        self.newton_steps, self._hessian = 8 if self.is_smooth else 40, Hessian(design)
         self._unit = min(1.0, float(np.abs(box.target).max(initial=0.0))) or 1.0
 
-    def times(self, z: Floats) -> Floats:
-        return self.design.times(z)
-
-    def combine(self, beta: Floats, power: int = 0) -> Floats:
-        return self.design.combine(beta, power)
-
-    def hurry(
-        self, at: Position, band: float, accuracy: float, tol: float, most_steps: int
-    ) -> tuple[float, int, bool]:
-        if not self._is_small or (self._should_shrink and not self.is_smooth):
-            return band, 0, False
-        return small.minimise(
-            self.design, self.box, self.penalty, at, band, accuracy, tol, most_steps
-        )
-
-    def near_kinks(
-        self, at: Position, band: float, included: Values
-    ) -> tuple[Problem, Indices] | None:
+    def near_kinks(self, at: Position, band: float, included: Values) -> Part | None:
         n, width = len(at.beta), self.design.width
         if not self._should_shrink or width > WIDEST_DIRECT:
             return None
@@ -62,8 +44,8 @@ class Margins(Problem):
         if len(variables) > n / 2:
             return None
         part = Margins(self.design.restrict(variables), self.box.restrict(variables))
-        part.penalty = self.penalty
-        part._should_shrink &= not part._is_small
+        part.penalty, part.is_small = self.penalty, part._has_short_steps
+        part._should_shrink &= not part.is_small
         return part, variables
 
     def newton_direction(self, beta: Floats, band: float, rhs: Floats) -> tuple[Floats, bool]:
@@ -73,28 +55,11 @@ class Margins(Problem):
                 penalty[place] = (self.box.upper - self.box.lower).max() / band
         return self._hessian.solve(curvature, penalty, rhs)
 
-    def newton_cost(self) -> float:
-        steps, design = 8 if self.is_smooth else 40, self.design
-        return newton_cost(design.features, len(design.rows), design.width, steps)
-
-    def descend(
-        self, start: Verdict, aim: float, passes: float, effort: Effort
-    ) -> tuple[Point, float]:
-        (z, beta), box, reach = map(np.copy, start.point), self.box, start.state.violation / 10
-        losses.urges(box, start.residual, beta, urges := np.empty(len(beta)))
-        awake = (urges > -reach).nonzero()[0]
-        most = math.ceil(passes * len(beta))
-        visits = coordinates.descend(
-            self.design, box, self._group_sums, z, beta, awake, aim, most, effort
-        )
-        return Point(z, beta), visits / len(beta)
-
     def assess(self, point: Point) -> Verdict:
         residual = self.target - self.times(point.z)
-        violation, loss, gap, used, bounded = losses.measure(self.box, residual, point.beta)
-        dual = float(point.z @ point.z) / 2 + loss - gap
-        state = Assessment(violation, violation, 0.0, dual, gap, used, bounded, 0.0, False, 0.0)
-        return Verdict(state, point, point, residual, self._unit)
+        found = losses.measure(self.box, residual, point.beta)
+        verdict = Verdict.of(point, residual, found, float(point.z @ point.z) / 2)
+        return verdict._replace(unit=self._unit)
 
 
 class FreeMargins(Margins):
@@ -107,16 +72,14 @@ class FreeMargins(Margins):
             Design(features, qp.rows[qp.row_of], qp.group_starts, 1.0, team),
             losses.Box(qp.target, qp.lower, qp.upper, np.zeros(len(qp.target))),
         )
-        self._qp, self._group_sums = qp._replace(row_of=np.arange(len(qp.target))), np.array(sums)
+        self._qp, self._sums = qp._replace(row_of=np.arange(len(qp.target))), sums
         self._magnitude = 0.0
         self.penalty[features.width :], self.sums[features.width :] = 0, sums
 
     def assess(self, point: Point) -> Verdict:
         qp, z = self._qp, point.z.copy()
         f = self.times(self.penalty * z)
-        beta = feasible(
-            qp, self.sums[self.design.features.width :].tolist(), point.beta, qp.target - f
-        )
+        beta = feasible(qp, self._sums, point.beta, qp.target - f)
         offsets = z[self.design.features.width :]
         state = assess(qp, Iterate(beta, f), np.zeros(len(f)), offsets, False)
         residual = qp.target - f - np.repeat(point.z[-len(offsets) :], np.diff(qp.group_starts))

@@ -13,6 +13,7 @@ import numpy as np
 
 from widemargin.arrays import Floats, Indices
 from widemargin.solvers.effort import Effort, Outcome
+from widemargin.solvers.linear import small
 from widemargin.solvers.linear.line_search import Position, Trail, advance
 from widemargin.solvers.linear.problem import Point, Problem, Verdict
 from widemargin.solvers.linear.small import MOST_STEPS, NARROWING, has_levelled
@@ -94,9 +95,9 @@ class _Rounded:
 
     def hurry(self, accuracy: float, tol: float, effort: Effort) -> bool:
         """Take what steps can be taken in compiled code. Say if that is all."""
-        most = effort.last_step(fewest=1) - effort.steps
-        self.band, steps, is_done = self.problem.hurry(self.at, self.band, accuracy, tol, most)
-        effort.steps += steps
+        if not self.problem.is_small:
+            return False
+        self.band, is_done = small.minimise(self.problem, self.at, self.band, accuracy, tol, effort)
         return is_done
 
     def minimise(self, accuracy: float, effort: Effort) -> None:

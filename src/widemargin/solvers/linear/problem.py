@@ -9,16 +9,18 @@ hinge and the absolute error, and softness their squares. `z` is w followed by t
 
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from widemargin.arrays import Floats, Indices, Values
 from widemargin.solvers.certificate import Assessment
 from widemargin.solvers.effort import Effort
-from widemargin.solvers.linear import losses
+from widemargin.solvers.linear import hessians, losses
 from widemargin.solvers.linear.design import Design
 from widemargin.solvers.linear.line_search import Position
+
+Part = tuple["Problem", Indices]  # a problem on some variables of another, and which they are
 
 
 class Point(NamedTuple):
@@ -37,6 +39,14 @@ class Verdict(NamedTuple):
     least_size: float = 0.0  # of the objective
     is_rough: bool = True  # It takes on trust that w = Xᵀβ.
 
+    @classmethod
+    def of(cls, point: Point, residual: Floats, found: losses.Measures, penalty: float) -> Self:
+        """For a problem without equalities. `penalty` is the rest of the primal objective."""
+        violation, loss, gap, used, bounded = found
+        dual = penalty + loss - gap
+        state = Assessment(violation, violation, 0.0, dual, gap, used, bounded, 0.0, False, 0.0)
+        return cls(state, point, point, residual)
+
     @property
     def primal(self) -> float:
         return self.state.dual + self.state.gap
@@ -53,6 +63,8 @@ class Verdict(NamedTuple):
 class Problem(ABC):
     # The violation includes |w - Xᵀβ| / |w| times this, or if less, what that does to the values.
     strictness = 1.0
+    is_small = False  # enough for `small.minimise`
+    newton_steps: int  # that it typically takes
 
     def __init__(self, design: Design, box: losses.Box) -> None:
         self.design, self.box, self.target = design, box, box.target
@@ -61,13 +73,13 @@ class Problem(ABC):
         size = design.width * (box.run or 1)
         self.penalty, self.sums = np.ones(size), np.zeros(size)
 
-    @abstractmethod
     def times(self, z: Floats) -> Floats:
         """The value of each variable's line."""
+        return self.design.times(z)
 
-    @abstractmethod
     def combine(self, beta: Floats, power: int = 0) -> Floats:
         """The transpose of `times`; see `Design.combine`."""
+        return self.design.combine(beta, power)
 
     def respond(self, residual: Floats, anchor: Floats, band: float) -> Floats:
         losses.respond(self.box, residual, anchor, band, beta := np.empty(len(residual)))
@@ -82,27 +94,19 @@ class Problem(ABC):
     def newton_direction(self, beta: Floats, band: float, rhs: Floats) -> tuple[Floats, bool]:
         """Solve with the rounded primal's Hessian where it gives `beta`; say whether exactly."""
 
-    def near_kinks(
-        self, at: Position, band: float, included: Values
-    ) -> "tuple[Problem, Indices] | None":
-        """A much smaller problem, and its variables: `included`, and those likely to move."""
+    def near_kinks(self, at: Position, band: float, included: Values) -> Part | None:
+        """A much smaller problem, on the `included` variables and those likely to move."""
         return None
 
-    def hurry(
-        self, at: Position, band: float, accuracy: float, tol: float, most_steps: int
-    ) -> tuple[float, int, bool]:
-        """If the problem is small enough, do what `small.minimise` says."""
-        return band, 0, False
-
-    @abstractmethod
     def newton_cost(self) -> float:
-        """Roughly how many passes over the data Newton's method takes as long as."""
+        size = len(self.target), len(self.penalty)
+        return hessians.newton_cost(self.design.features, *size, self.newton_steps)
 
     @abstractmethod
     def descend(
         self, start: Verdict, aim: float, passes: float, effort: Effort
     ) -> tuple[Point, float]:
-        """Bring the variables in play within `aim` by coordinate descent, and count the passes."""
+        """Bring the awake variables within `aim` by coordinate descent, and count the passes."""
 
     @abstractmethod
     def assess(self, point: Point) -> Verdict:

@@ -10,9 +10,10 @@ import numpy as np
 from widemargin.arrays import Floats
 from widemargin.runtime import lapack
 from widemargin.runtime.jit import compiled_reduction, subroutine
+from widemargin.solvers.effort import Effort
 from widemargin.solvers.linear import hessians, loops, losses
-from widemargin.solvers.linear.design import Design
 from widemargin.solvers.linear.line_search import Position, Trail, advance
+from widemargin.solvers.linear.problem import Problem
 
 NARROWING = 0.2  # of the band, in each round
 MOST_STEPS = 200  # in one call
@@ -29,23 +30,17 @@ class _Work(NamedTuple):
 
 
 def minimise(
-    design: Design,
-    box: losses.Box,
-    penalty: Floats,
-    at: Position,
-    band: float,
-    accuracy: float,
-    tol: float,
-    most_steps: int,
-) -> tuple[float, int, bool]:
-    """Move `at`, round after round, until it seems to be within `tol`.
-
-    Return the last band, the number of steps, and whether it got there.
-    """
-    n, width, most_steps = len(at.beta), len(at.z), min(most_steps, MOST_STEPS)
+    problem: Problem, at: Position, band: float, accuracy: float, tol: float, effort: Effort
+) -> tuple[float, bool]:
+    """Move `at`, round after round. Return the last band, and whether it seems within `tol`."""
+    n, width, design = len(at.beta), len(at.z), problem.design
     (summed, factor), (rates, change) = np.zeros((2, width, width)), np.zeros((2, n))
     work = _Work(summed, rates, factor, design.new_block(), np.empty(width), change, Trail.empty(n))
-    return _rounds(design.lines, box, penalty, at, band, work, accuracy, tol, most_steps)
+    limits = accuracy, tol, min(effort.last_step(fewest=1) - effort.steps, MOST_STEPS)
+    terms = design.lines, problem.box, problem.penalty
+    band, steps, is_done = _rounds(*terms, at, band, work, limits)
+    effort.steps += steps
+    return band, is_done
 
 
 @compiled_reduction
@@ -56,11 +51,9 @@ def _rounds(
     at: Position,
     band: float,
     work: _Work,
-    accuracy: float,
-    tol: float,
-    most_steps: int,
+    limits: tuple[float, float, int],
 ) -> tuple[float, int, bool]:
-    z, gradient, anchor, residual, beta = at
+    (z, gradient, anchor, residual, beta), (accuracy, tol, most_steps) = at, limits
     direction, change, weights = work.direction, work.change, work.trail.falls
     first_band, first_gain, is_new_round = band, 0.0, False
     for step in range(1, most_steps + 1):
