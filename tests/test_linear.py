@@ -181,6 +181,23 @@ def test_wide_rows_far_from_the_origin(model):
     assert primal(model, X, y) == pytest.approx(best, rel=2e-4)
 
 
+@pytest.mark.parametrize("model", [LinearSVC(), LinearSVR()], ids=repr)
+def test_a_few_unscaled_wide_rows_need_no_conjugate_gradients(model, monkeypatch):
+    X, y = data_for(model, n=60, d=3200)
+    X = (X + 100) * 10 ** np.random.default_rng(0).uniform(-1, 1, 3200)
+    monkeypatch.setattr(hessians, "iterate", None)
+    narrow = X @ np.linalg.qr(X.T).Q
+    best = primal(clone(model).fit(narrow, y), narrow, y)
+    assert primal(clone(model).fit(X, y), X, y) == pytest.approx(best, rel=2e-4)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_l1_penalty_on_a_column_that_is_nearly_the_intercept(seed):
+    x = np.random.default_rng(seed).normal(size=30)
+    X, y = 400 * (x[:, None] + 100), x > 0
+    assert_certified(LinearSVC("l1", C=30).fit(X, y), X, y)
+
+
 def test_a_weak_l1_penalty_on_more_columns_than_rows():
     X, y = overlapping(100, d=500)
     model = LinearSVC("l1", C=100).fit(X, y)

@@ -12,6 +12,7 @@ import numpy as np
 from widemargin.arrays import Floats, Indices, Values
 from widemargin.runtime import simd
 from widemargin.runtime.jit import compiled_reduction
+from widemargin.solvers.certificate import Assessment
 from widemargin.solvers.effort import Effort
 from widemargin.solvers.linear import coordinates, hessians, loops, losses
 from widemargin.solvers.linear.design import Design
@@ -114,10 +115,10 @@ class CrammerSinger(Problem):
         residual, (z, beta), upper = self.target - self.times(point.z), point, self.box.upper
         least = np.minimum.reduceat(residual, np.arange(0, len(beta), self._k))
         excess, own = residual - least.repeat(self._k), beta[self.target > 0]
-        loss, gap = float(upper @ excess), float((upper - beta) @ excess)
-        counts = int(np.count_nonzero(own > 0)), int(np.count_nonzero(own == self._costs))
-        found = (excess * (beta < upper)).max(), loss, gap, *counts
-        return Verdict.of(point, residual, found, float(z @ z) / 2)
+        violation, gap = (excess * (beta < upper)).max(), (upper - beta) @ excess
+        primal = z @ z / 2 + upper @ excess
+        state = Assessment.exact(violation, primal, gap, own > 0, own == self._costs)
+        return Verdict(state, point, point, residual)
 
 
 @compiled_reduction

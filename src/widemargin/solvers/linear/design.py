@@ -25,6 +25,8 @@ _Adder = Callable[[loops.Lines, Floats, Floats], None]
 class Features:
     """A data set, laid out once for all the problems on it."""
 
+    has_few_rows = False  # so few that `span` takes a second at most
+
     def __init__(self, X: Matrix) -> None:
         points = as_points(X, centred=False)
         self.n_original, self.norms = X.shape[1], points.norms
@@ -40,6 +42,9 @@ class Features:
         # Where most of the data's columns are empty, only the others have a weight.
         self.original_columns = np.arange(self.width) if kept is None else kept[:-1]
         self.is_dense = self.layout.columns is None
+        self.has_few_rows = self.is_dense and len(self.norms) < min(
+            self.width, 1e5 / self.width**0.5
+        )
 
     @property
     def pass_cost(self) -> float:
@@ -52,14 +57,19 @@ class Features:
         return 3 * self.pass_cost + self.mean_length**2 / (_FLOPS_PER_NS if self.is_dense else 2)
 
     @functools.cached_property
+    def span(self) -> tuple[Floats, "Features"]:
+        """An orthonormal basis of dense rows, and the rows in terms of it."""
+        basis, upper = np.linalg.qr(self.layout.matrix(self.width).T.astype(float))
+        return basis, Features(upper.T.copy())
+
+    @functools.cached_property
     def transposed(self) -> loops.Layout:
         """A row for each column, and then a row of ones."""
-        (starts, columns, values), shape = self.layout, (len(self.norms), self.width)
-        ones = np.ones((1, shape[0]), values.dtype)
-        if columns is None:
-            rows = np.empty((shape[1] + 1, shape[0]), values.dtype)
-            return loops.layout_of(np.concatenate([values.reshape(shape).T, ones], out=rows))
-        X = sp.csr_array((values, columns, starts), shape)
+        X = self.layout.matrix(self.width)
+        ones = np.ones((1, X.shape[0]), X.dtype)
+        if self.is_dense:
+            rows = np.empty((self.width + 1, len(X)), X.dtype)
+            return loops.layout_of(np.concatenate([X.T, ones], out=rows))
         return loops.layout_of(sp.vstack([X.T.tocsr(), sp.csr_array(ones)], "csr"))
 
 
@@ -145,12 +155,13 @@ class Design:
     def blocks(self, scales: Floats) -> Iterator[Floats]:
         """The lines times their scales, as dense blocks."""
         length = max(min(2 * self.width, 512), _BLOCK_CELLS // self.width)
+        X = self.features.layout.matrix(self.features.width)
+        intercepts = self.bias * np.eye(len(self.groups)).repeat(np.diff(self.group_starts), axis=0)
         for start in range(0, len(scales), length):
             self.team.check()
-            part = slice(start, start + length)
-            block = np.zeros((len(scales[part]), self.width))
-            loops.spread_lines(self.lines.part(part), scales[part], block)
-            yield block
+            rows = X[self.rows[part := slice(start, start + length)]]
+            block = np.c_[rows.toarray() if sp.issparse(rows) else rows, intercepts[part]]
+            yield scales[part, None] * block
 
     def new_block(self) -> Floats:
         """Room for `loops.add_outer_products`."""

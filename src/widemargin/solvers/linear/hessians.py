@@ -1,5 +1,6 @@
 """Solving with the Hessian of a linear problem: diag(penalty) + Σ curvature · line lineᵀ."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -104,10 +105,15 @@ class Hessian:
         self._curvature = np.zeros(len(design.rows))
         self._sum: Floats | None = None
         self._peak = np.zeros(0)
-        self._factor: Floats | None = None
 
     def solve(self, curvature: Floats, penalty: Floats, rhs: Floats) -> tuple[Floats, bool]:
         """The solution, and whether it is exact."""
+        if self._design.width > WIDEST_DIRECT and self._design.features.has_few_rows:
+            basis, hessian = self._in_span
+            width, n = basis.shape
+            narrow_rhs = np.r_[rhs[:width] @ basis, rhs[width:]]
+            x, _ = hessian.solve(curvature, penalty[width - n :], narrow_rhs)
+            return np.r_[basis @ x[:n], x[n:]], True
         if self._design.width > WIDEST_DIRECT:
             curved = (curvature > 0).nonzero()[0]
             lines, weights = self._design.restrict(curved), curvature[curved]
@@ -117,14 +123,19 @@ class Hessian:
                 rhs,
                 lines.team,
             ), False
-        if self._factor is None or not np.array_equal(curvature, self._curvature):
-            self._factor = cholesky(self.summed(curvature), penalty)
-        if self._factor is None:  # QR squares nothing, so it keeps twice the digits.
+        if (upper := cholesky(self.summed(curvature), penalty)) is None:
+            # QR squares nothing, so it keeps twice the digits.
             upper, curved = np.diag(np.sqrt(penalty)), (curvature > 0).nonzero()[0]
             for block in self._design.restrict(curved).blocks(np.sqrt(curvature[curved])):
                 upper = np.asarray(np.linalg.qr(np.vstack([block, upper]), mode="r"))
-            self._factor = np.ascontiguousarray(upper)
-        return solve_factored(self._factor, rhs), True
+        return solve_factored(upper, rhs), True
+
+    @functools.cached_property
+    def _in_span(self) -> tuple[Floats, "Hessian"]:
+        """The weights lie in the rows' span, where the same problem is narrow."""
+        design, (basis, narrow) = self._design, self._design.features.span
+        rest = design.rows, design.group_starts, design.bias, design.team
+        return basis, Hessian(Design(narrow, *rest))
 
     def summed(self, curvature: Floats) -> Floats:
         """Σ curvature · line lineᵀ, from the lines that changed if those are fewer."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from widemargin.arrays import Floats, Indices
 from widemargin.runtime.jit import compiled
+from widemargin.solvers.certificate import Assessment
 from widemargin.solvers.effort import Effort, Outcome
 from widemargin.solvers.linear import lasso_model, losses
 from widemargin.solvers.linear.hessians import WIDEST_DIRECT, Hessian
@@ -25,9 +26,10 @@ def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
     is_narrow = design.width <= WIDEST_DIRECT and design.width**2 < max(n_values, 1e4)
     # With few rows, the model is loose. A sudden weak penalty would let in far too many columns,
     # and a step would run into rows that the model leaves out. So those keep some curvature.
-    is_short = design.width > len(design.rows) / 2
+    is_short = design.width > len(design.rows) / 4
     penalty, caution = np.inf if is_short else 1.0, np.zeros(len(problem.target))
-    z, residual, best, idle = np.zeros(design.width), problem.target.copy(), np.inf, 0
+    z, residual = np.zeros(design.width), problem.target.copy()
+    best, primal, idle = np.inf, np.inf, 0
     beta, trail = problem.respond(residual, residual, 0.0), Trail.empty(len(residual))
     while True:
         gradient = problem.combine(-beta)
@@ -36,7 +38,8 @@ def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
             effort.report(verdict.shortfall)
         if verdict.shortfall <= effort.tol:
             return Outcome.CONVERGED, verdict
-        best, idle = (verdict.shortfall, 0) if verdict.shortfall < best else (best, idle + 1)
+        idle = 0 if verdict.shortfall < best or verdict.primal < 0.999 * primal else idle + 1
+        best, primal = min(best, verdict.shortfall), verdict.primal
         if limit := effort.limit_reached(fewest=1):
             return limit, verdict
         effort.steps += 1
@@ -90,11 +93,11 @@ def _survey(z: Floats, gradient: Floats, penalty: float) -> tuple[float, float, 
 
 def _judge(problem: Margins, point: Point, residual: Floats, gradient: Floats) -> Verdict:
     """β is feasible once shrunk to |Xᵀβ| ≤ 1."""
-    violation, steepest, norm = _survey(point.z, gradient, 1.0)
-    shrink, loss = 1 / max(1.0, steepest), float(point.beta @ residual) / 2
-    dual = shrink * float(point.beta @ problem.target) - shrink**2 * loss
-    found = violation, loss, max(norm + loss - dual, 0.0), int(np.count_nonzero(point.beta)), 0
-    return Verdict.of(point, residual, found, norm)._replace(is_rough=False)
+    beta, (violation, steepest, norm) = point.beta, _survey(point.z, gradient, 1.0)
+    shrink, loss = 1 / max(1.0, steepest), float(beta @ residual) / 2
+    gap = max(norm + loss - shrink * float(beta @ problem.target) + shrink**2 * loss, 0.0)
+    state = Assessment.exact(violation, norm + loss, gap, beta != 0, beta == np.inf)
+    return Verdict(state, point, point, residual, is_rough=False)
 
 
 @compiled
@@ -117,12 +120,9 @@ def _backtrack(
         for v in range(len(beta)):
             tried[v] = residual[v] - length * change[v]
         losses.respond(box, tried, beta, 0.0, response)
-        for v in range(
-            len(beta)
-        ):  # How far the loss lies above its tangent. Nothing large cancels.
-            bend += (response[v] - beta[v]) * (
-                tried[v] - box.softness[v] * (response[v] + beta[v]) / 2
-            )
+        for v in range(len(beta)):  # The loss above its tangent, with nothing large to cancel.
+            midway = tried[v] - box.softness[v] * (response[v] + beta[v]) / 2
+            bend += (response[v] - beta[v]) * midway
         if promised < 0 and bend <= -0.9 * promised:
             for j in chosen:
                 z[j] += length * step[j]

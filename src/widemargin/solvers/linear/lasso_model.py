@@ -7,7 +7,6 @@ the others move all at once: by conjugate gradients, or once those have cost as 
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from widemargin.arrays import Floats, Indices
 from widemargin.runtime import lapack
@@ -18,7 +17,7 @@ from widemargin.solvers.linear.loops import Layout, Lines, add_row, layout_of, r
 from widemargin.solvers.newton import drop_variable
 
 _SWEEPS = 5  # in a round
-_CHEAP_SWEEP = 1e4  # ns
+_CHEAP_SWEEP = 3e3  # ns
 _ROUNDS = 30
 _RIDGE = 1e-9  # With less, rounding would choose between optima that are equally good.
 
@@ -45,12 +44,9 @@ class Model(NamedTuple):
         return Lines(self.left, *rest), Lines(self.right, *rest)
 
     def hessian(self, used: Indices) -> Floats:
-        starts, columns, values = self.right
-        shape = len(self.slopes), len(self.image) - 1
-        if columns is None:
-            rows = values.reshape(shape)[used]
+        rows = self.right.matrix(len(self.image) - 1)[used]
+        if self.right.columns is None:
             return rows @ rows.T if self.left is self.right else rows.take(used, axis=1)
-        rows = sp.csr_array((values, columns, starts), shape)[used]
         if rows.nnz > np.prod(rows.shape) / 20:
             return (full := rows.toarray()) @ full.T
         return (rows @ rows.T).toarray(order="C")
@@ -63,12 +59,12 @@ def minimise(model: Model, weights: Floats, violation: float, effort: Effort) ->
         return _sweep(model, weights, schedule, most)
 
     sweep_cost, spent = 10 * len(weights) + model.right.starts[-1], 0.0  # ns
-    # Where sweeps cost less than the Python around them, more of them save whole steps.
-    thrift = min(1.0, max(0.02, sweep_cost / _CHEAP_SWEEP))
-    aim, most = 0.02 * thrift * violation, int(_SWEEPS / thrift) * len(weights)
-    for _ in range(_ROUNDS):
+    aim, most = 0.02 * violation, _SWEEPS * len(weights)
+    for round_ in range(_ROUNDS):
         order = np.arange(len(weights))
-        if coordinates.run_sweeps(sweep, order, sweep_cost / len(order), aim, most, effort) < most:
+        visits = coordinates.run_sweeps(sweep, order, sweep_cost / len(order), aim, most, effort)
+        # A sweep over a few columns that are alike can miss their violation.
+        if visits < most and (round_ or sweep_cost > _CHEAP_SWEEP):
             return
         if not len(used := weights.nonzero()[0]):
             continue
@@ -160,6 +156,7 @@ def _sweep(model: Model, weights: Floats, schedule: coordinates.Schedule, most: 
             weights[j] = (pull - np.sign(pull)) / diagonal[j] if abs(pull) > 1 else 0.0
             if weights[j] != before:
                 add_row(right, j, weights[j] - before, image)
-        visits += len(weights)
-        if not coordinates.end_sweep(schedule, len(weights), violation) or visits >= most:
+        # Where columns are alike, the first sweeps foretell nothing of the next.
+        visits, schedule.violations[1] = visits + len(weights), violation
+        if not violation > schedule.aim or visits >= most:
             return visits

@@ -19,6 +19,11 @@ class Layout(NamedTuple):
     columns: Values | None
     values: Values
 
+    def matrix(self, width: int) -> Matrix:
+        if self.columns is None:
+            return self.values.reshape(len(self.starts) - 1, width)
+        return sp.csr_array(self[::-1], (len(self.starts) - 1, width))
+
 
 class Lines(NamedTuple):
     """Line v is row `rows[v]` of X, then `bias` in column `width`, or from `split` on, the next."""
@@ -130,15 +135,6 @@ def add_powers(power: int, lines: Lines, weights: Floats, out: Floats) -> None:
                 size = size * size if power == 2 else size
                 out[_column(X.columns, entry, start)] += weights[v] * size
             out[width + (v >= split)] += (bias * bias if power == 2 else bias) * weights[v]
-
-
-@compiled_reduction
-def spread_lines(lines: Lines, scales: Floats, out: Floats) -> None:
-    """out[v] = scales[v] * lines[v], if `out` holds zeros."""
-    X, rows, width, bias, split = lines
-    for v in range(len(rows)):
-        add_row(X, rows[v], scales[v], out[v])
-        out[v, width + (v >= split)] = scales[v] * bias
 
 
 @subroutine

@@ -7,9 +7,6 @@ import numpy as np
 from widemargin.arrays import Floats, Indices
 from widemargin.runtime.jit import compiled, compiled_reduction, subroutine
 
-# The violation, loss and duality gap, and how many β are not zero, and of those, not free.
-Measures = tuple[float, float, float, int, int]
-
 
 class Box(NamedTuple):
     """The dual's terms for each variable."""
@@ -124,7 +121,8 @@ def distances(box: Box, residual: Floats, anchor: Floats, band: float, out: Floa
 
 
 @compiled_reduction
-def measure(box: Box, residual: Floats, beta: Floats) -> Measures:
+def measure(box: Box, residual: Floats, beta: Floats) -> tuple[float, float, float, int, int]:
+    """The violation, loss and duality gap, and how many β are not zero, and of those, not free."""
     top = bottom = loss = gap = 0.0
     n_support = n_bounded = 0
     for v in range(len(beta)):

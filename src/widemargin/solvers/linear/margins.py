@@ -4,7 +4,7 @@ import numpy as np
 
 from widemargin.arrays import Floats, Values
 from widemargin.runtime.threads import Team
-from widemargin.solvers.certificate import assess, magnitude, violation_unit
+from widemargin.solvers.certificate import Assessment, assess, magnitude, violation_unit
 from widemargin.solvers.linear import coordinates, losses
 from widemargin.solvers.linear.design import Design, Features
 from widemargin.solvers.linear.hessians import WIDEST_DIRECT, Hessian
@@ -57,9 +57,10 @@ class Margins(Problem):
 
     def assess(self, point: Point) -> Verdict:
         residual = self.target - self.times(point.z)
-        found = losses.measure(self.box, residual, point.beta)
-        verdict = Verdict.of(point, residual, found, float(point.z @ point.z) / 2)
-        return verdict._replace(unit=self._unit)
+        violation, loss, gap, used, bounded = losses.measure(self.box, residual, point.beta)
+        dual = float(point.z @ point.z) / 2 + loss - gap
+        state = Assessment(violation, violation, 0.0, dual, gap, used, bounded, 0.0, False, 0.0)
+        return Verdict(state, point, point, residual, self._unit)
 
 
 class FreeMargins(Margins):

@@ -9,7 +9,7 @@ hinge and the absolute error, and softness their squares. `z` is w followed by t
 
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,14 +38,6 @@ class Verdict(NamedTuple):
     unit: float = 1.0  # of the violation
     least_size: float = 0.0  # of the objective
     is_rough: bool = True  # It takes on trust that w = Xᵀβ.
-
-    @classmethod
-    def of(cls, point: Point, residual: Floats, found: losses.Measures, penalty: float) -> Self:
-        """For a problem without equalities. `penalty` is the rest of the primal objective."""
-        violation, loss, gap, used, bounded = found
-        dual = penalty + loss - gap
-        state = Assessment(violation, violation, 0.0, dual, gap, used, bounded, 0.0, False, 0.0)
-        return cls(state, point, point, residual)
 
     @property
     def primal(self) -> float:
