@@ -9,9 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from widemargin.arrays import Floats, Indices, Matrix
-from widemargin.kernels import sweeps
-from widemargin.kernels.gram import Against, BlockGram, Gram, Prepared
-from widemargin.kernels.points import read_only
+from widemargin.kernels.gram import Against, BlockGram, Gram
+from widemargin.kernels.table import LookupGram
 
 
 @dataclass(frozen=True)
@@ -19,30 +18,15 @@ class PrecomputedKernel:
     """X is the kernel itself: its rows against the training rows."""
 
     def grams(self, X: Matrix) -> list[Gram]:
-        factors = np.sqrt(np.abs(X.diagonal(), dtype=np.float64))
-        return [_LookupGram(X, np.arange(len(X)), factors, factors)]
+        gram = LookupGram(X, np.arange(len(X)), np.arange(len(X)))
+        gram.target_factors = gram.source_factors = np.sqrt(np.abs(X.diagonal(), dtype=np.float64))
+        return [gram]
 
     def keep(self, X: Matrix, support: Indices) -> Indices:
         return support
 
     def against(self, kept: Indices) -> Against:
-        return Against(lambda X: [_LookupGram(X.T, kept, np.ones(len(X)), np.ones(len(kept)))])
-
-
-class _LookupGram(Gram):
-    dtype, cost = np.float64, 2.0
-
-    def __init__(
-        self, values: Floats, lines: Indices, target_factors: Floats, source_factors: Floats
-    ) -> None:
-        self.values, self.lines = read_only(values), lines
-        self.target_factors, self.source_factors = target_factors, source_factors
-
-    def prepare(self, targets: Indices) -> Prepared:
-        def sweep(sources: Indices, start: int, stop: int, sink: sweeps.Sink, column: int) -> None:
-            sweeps.lookup_sweep(self.values, self.lines[sources], targets[start:stop], sink, column)
-
-        return Prepared(sweep, len(targets))
+        return Against(lambda X: [LookupGram(X.T, kept, np.arange(len(X)))])
 
 
 @dataclass(frozen=True)

@@ -176,7 +176,7 @@ class Gram(ABC):
         write = functools.partial(self.write, prepared, store=store, slots=slots, team=team)
         write_all = None
         if self.is_symmetric and self.cost > DEAR_VALUE:
-            write_all = functools.partial(self._write_square, prepared, targets, store, team)
+            write_all = functools.partial(self.write_square, prepared, targets, store, team)
         if (job := prepared.job) is None:
             return RowWriter(write, None, 0, write_all)
         row_cost, alone = len(targets) * self.cost, 2 * _WORTH_A_THREAD
@@ -185,7 +185,7 @@ class Gram(ABC):
         chunk = np.zeros((CHUNK, job.X.shape[1]), self.dtype)
         return RowWriter(write, (job, chunk, sink), int(alone / row_cost), write_all)
 
-    def _write_square(self, prepared: Prepared, rows: Indices, store: Values, team: Team) -> int:
+    def write_square(self, prepared: Prepared, rows: Indices, store: Values, team: Team) -> int:
         """Store the rows' whole block, nearly half of it by symmetry. Count the values computed."""
         height, count = simd.padded(len(rows) // 12 + 1), 0
         for start in range(0, len(rows), height):

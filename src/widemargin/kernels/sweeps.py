@@ -328,13 +328,15 @@ def lookup_sweep(
     values: Values, sources: Indices, targets: Indices, sink: Sink, column: int
 ) -> None:
     """Sweep kernel values that exist already, as `values[source, target]`."""
-    width = simd.lanes(sink.store, PANEL)
-    tile = simd.scratch(sink.store, _TILE)
-    for first in range(0, len(sources), CHUNK):
-        count = min(CHUNK, len(sources) - first)
-        for target in range(0, len(targets), width):
-            for j in range(count):
-                row = values[sources[first + j]]
-                for lane in range(width):
-                    tile[j * width + lane] = row[targets[min(target + lane, len(targets) - 1)]]
-            _deliver(tile, first, count, sink, column + target)
+    for j in range(len(sources) if len(sink.slots) else 0):
+        row, out = values[sources[j]], sink.store[sink.slots[j], column:]
+        for i in range(len(targets)):
+            simd.set_element(out, i, row[simd.element(targets, i)])
+    # Keep to the order in which the values lie, since fetching them is all the work.
+    width = 16 if values.strides[0] < values.strides[1] else max(len(targets), 1)
+    for first in range(0, len(targets), width):
+        for term in range(len(sink.weights)):
+            row, weight = values[sources[sink.positions[term]]], sink.weights[term]
+            sums = sink.sums[sink.outputs[term], column:]
+            for i in range(first, min(first + width, len(targets))):
+                simd.set_element(sums, i, simd.element(sums, i) + weight * row[targets[i]])

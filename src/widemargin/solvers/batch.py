@@ -56,12 +56,16 @@ def levels_of(grams: list[Gram], problems: Sequence[Problem]) -> list[int | None
     ]
 
 
-def solve(grams: list[Gram], problems: Sequence[Problem]) -> list[Solution]:
-    """Solve problems of one kind, together as far as they are small."""
+def solve(
+    grams: list[Gram], problems: Sequence[Problem], *, together: bool = True
+) -> list[Solution]:
+    """Solve problems of one kind. If `together`, those that are small go in a batch."""
+    if not (together and problems):
+        return [_solve_alone(grams, problem) for problem in problems]
     by_level: dict[int | None, list[int]] = {}
     for index, level in enumerate(levels_of(grams, problems)):
         by_level.setdefault(level, []).append(index)
-    solutions = {index: solve_alone(grams, problems[index]) for index in by_level.get(None, ())}
+    solutions = {index: _solve_alone(grams, problems[index]) for index in by_level.get(None, ())}
     for level, indices in by_level.items():
         if level is not None:
             batch = Batch(grams, level, [problems[index] for index in indices])
@@ -70,7 +74,7 @@ def solve(grams: list[Gram], problems: Sequence[Problem]) -> list[Solution]:
     return [solutions[index] for index in range(len(problems))]
 
 
-def solve_alone(grams: list[Gram], problem: Problem) -> Solution:
+def _solve_alone(grams: list[Gram], problem: Problem) -> Solution:
     qp, sums, effort, start, growth = problem
     assert not isinstance(start, int)
     with effort.team.out_of_turn():

@@ -11,7 +11,7 @@ import numpy as np
 
 from widemargin.arrays import Floats, Indices, Values
 from widemargin.kernels.class_rows import ClassRows
-from widemargin.kernels.gram import DEAR_VALUE, Gram
+from widemargin.kernels.gram import Gram
 from widemargin.runtime import simd
 from widemargin.runtime.threads import Team
 from widemargin.solvers.certificate import Assessment, Certificate, Status
@@ -59,14 +59,19 @@ class Cache:
         self.class_rows: ClassRows | None = None
         self.local = threading.local()  # each thread's `memory`, and its latest `user`
 
-    def share_between_pairs(self, gram: Gram, members: list[Indices]) -> None:
-        """Set some memory aside for the rows within each class, if that is worth it."""
-        sizes = np.array([len(rows) for rows in members])
-        n_bytes = ClassRows.n_bytes(gram, sizes)
-        is_dear = gram.cost > DEAR_VALUE and gram.cost * np.median(sizes) > _DEAR_ROW
-        if is_dear and np.count_nonzero(sizes) > 3 and n_bytes < self.total / 4:
-            self.class_rows = ClassRows(gram, members)
+    def reserve(self, n_bytes: int) -> bool:
+        """Set some memory aside, if it can be spared."""
+        if is_spare := n_bytes < self.total / 4:
             self.total = self.share = self.total - n_bytes
+        return is_spare
+
+    def share_between_pairs(self, gram: Gram, members: list[Indices]) -> None:
+        """Keep the rows within each class, if that is worth it."""
+        sizes = np.array([len(rows) for rows in members])
+        if gram.cost * np.median(sizes) > _DEAR_ROW and self.reserve(
+            ClassRows.n_bytes(gram, sizes)
+        ):
+            self.class_rows = ClassRows(gram, members)
 
     def working_set(self, n_variables: int) -> int:
         """The most variables in a round of SMO."""

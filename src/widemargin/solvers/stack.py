@@ -16,6 +16,7 @@ from widemargin.solvers.qp import QP, Iterate, make_feasible
 # The columns of `Stack.counts`.
 LARGEST, LAST_STEP, STEPS, ROWS, SINCE_NEWTON, IS_PROVEN = range(6)
 
+_HANDING_OVER = 3000  # steps that take as long as giving a problem to Newton's method does
 _STEPS_PER_CALL = 30_000  # so that Ctrl-C is not kept waiting
 
 
@@ -81,7 +82,7 @@ def solve_some(stack: Stack, indices: Indices, room: Room, errors: ErrorModel, t
         growth, offsets, tally = stack.growths[index], stack.offsets[index], stack.counts[index]
         values, places = room.values[: len(beta)], room.indices[: len(beta)]
         counts[smo.STEPS], counts[smo.ROUNDS] = tally[STEPS], 0
-        counts[smo.ROWS] = counts[smo.SINCE_NEWTON] = 0
+        counts[smo.ROWS], counts[smo.SINCE_NEWTON] = 0, -_HANDING_OVER
         if not has_rows:
             norms = job.target_norms
             sweeps.pack_panels(job.X, job.centre, job.source_norms, qp.rows, job.panels, norms)
@@ -127,7 +128,7 @@ def solve_some(stack: Stack, indices: Indices, room: Room, errors: ErrorModel, t
         is_steady = 100 * errors.drift * np.sqrt(len(f)) * state.reach <= goal
         work += counts[smo.STEPS] - tally[STEPS] + len(beta)
         tally[STEPS], tally[ROWS] = counts[smo.STEPS], counts[smo.ROWS]
-        tally[SINCE_NEWTON] = counts[smo.SINCE_NEWTON]
+        tally[SINCE_NEWTON] = counts[smo.SINCE_NEWTON] + _HANDING_OVER
         tally[IS_PROVEN] = is_proven and is_steady and not state.has_dust
         record = stack.states[index]
         record[0], record[1], record[2], record[3], record[4] = state[:5]

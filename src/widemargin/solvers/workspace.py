@@ -12,6 +12,7 @@ from widemargin.solvers.effort import Effort, row_length
 from widemargin.solvers.lanes import WorkingSet
 from widemargin.solvers.qp import QP, Iterate
 
+_A_FEW_CALLS = 250e3  # ns that it takes to come back to Python for the rows of each round
 _MOSTLY_WANTED = 0.8  # of the rows: from this share, their whole block is cheaper by symmetry
 
 
@@ -64,6 +65,13 @@ class Workspace:
             self._write_all = write_all if capacity == n_rows else None
         elif self._pair.is_mostly_used and capacity == n_rows:
             self._note_all_written(self._pair.write_all(values), effort)
+        if (
+            not self.shortcut
+            and n_variables <= self.largest
+            and n_rows**2 * gram.cost < _A_FEW_CALLS
+        ):
+            self.write(smo.claim_slots(qp, self.store, self.ws, np.arange(n_variables)), effort)
+            effort.kernel_values += n_rows**2
         cache.local.user = self
 
     def write(self, count: int, effort: Effort) -> None:

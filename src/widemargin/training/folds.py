@@ -89,7 +89,7 @@ class Folds:
 
     def _start_batch(self, reduction: Reduction) -> batch.Batch | None:
         """A batch for all the folds, if they are small and are read with no more than an offset."""
-        if not self._trainer.is_batched(self.values.shape[1]):
+        if self._trainer.finds_weights or not self._trainer.is_batched(self.values.shape[1]):
             return None
         problems = []
         for fold, task in enumerate(self._tasks):

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,7 +13,8 @@ import scipy.sparse as sp
 from widemargin.arrays import Floats, Indices, Matrix
 from widemargin.kernels.formula_grams import DenseGram, SparseGram
 from widemargin.kernels.formulas import is_linear
-from widemargin.kernels.gram import Gram, Kernel
+from widemargin.kernels.gram import DEAR_VALUE, Gram, Kernel
+from widemargin.kernels.table import Table
 from widemargin.model import KernelModel
 from widemargin.runtime.threads import Team
 from widemargin.solvers import batch, precision
@@ -29,6 +31,7 @@ from widemargin.training.solved import Function, Solved, constant_solution
 from widemargin.training.starts import Near
 
 _LARGE_WORK = 8e6  # ns for a problem's whole kernel matrix
+_SMALL_CLASS = 200  # rows; most of them are needed by one pair or another
 _FEWEST_TO_SAMPLE, _SAMPLE_STEP = 4000, 8
 
 
@@ -78,27 +81,28 @@ class Trainer:
         """`solve` for each job. Small ones are much quicker `together`."""
         found: dict[int, Solved] = {}
         waiting: dict[int, batch.Problem] = {}
+        features, hints = self._features, []
         for index, (task, near, effort) in enumerate(jobs):
             qp, sums = reduction.state(task)
             if constant := reduction.constant(task):
                 found[index] = constant_solution(qp, constant, effort)
-                continue
-            if self._features:
-                start, hint = starts.with_weights(qp, sums, near, self._features)
-                solution = linear_kernel.solve(
-                    self._features, self.grams, qp, sums, start, effort, hint
-                )
+            elif features:
+                start, hint = starts.with_weights(qp, sums, near, features)
+                waiting[index] = batch.Problem(qp, sums, effort, start)
+                hints.append(hint)
             elif near is None and len(task.rows) ** 2 * self.grams[0].cost > _LARGE_WORK:
                 solution = self._solve_large(reduction, task, qp, sums, effort)
+                found[index] = Solved(qp, solution, *reduction.read(solution))
             else:
-                problem = batch.Problem(qp, sums, effort, *starts.start(qp, sums, near))
-                if together:
-                    waiting[index] = problem
-                    continue
-                solution = batch.solve_alone(self.grams, problem)
-            found[index] = Solved(qp, solution, *reduction.read(solution))
-        solutions = batch.solve(self.grams, list(waiting.values())) if waiting else []
-        for (index, problem), solution in zip(waiting.items(), solutions, strict=True):
+                waiting[index] = batch.Problem(qp, sums, effort, *starts.start(qp, sums, near))
+        problems = list(waiting.values())
+        if features and problems:
+            solutions = linear_kernel.solve_all(
+                features, self.grams, problems, hints, together=together
+            )
+        else:
+            solutions = batch.solve(self.grams, problems, together=together)
+        for index, problem, solution in zip(waiting, problems, solutions, strict=True):
             found[index] = Solved(problem.qp, solution, *reduction.read(solution))
         return [found[index] for index in range(len(jobs))]
 
@@ -140,9 +144,15 @@ class Trainer:
         return isinstance(self.grams[0], DenseGram | SparseGram)
 
     def expect_pairs(self, members: list[Indices]) -> None:
-        """Prepare for the pairs of classes that have these rows."""
-        if self._is_plain and not self._features:
-            self.cache.share_between_pairs(self.grams[0], members)
+        """Prepare for the pairs of classes that have these rows, to share the values they can."""
+        sizes, gram = [len(rows) for rows in members if len(rows)], self.grams[0]
+        if len(sizes) <= 3 or not self._is_plain:
+            return
+        is_scattered = isinstance(gram, SparseGram) and statistics.median(sizes) <= _SMALL_CLASS
+        if is_scattered and self.cache.reserve(8 * sum(sizes) ** 2):
+            self.grams[:2] = [Table(self.grams[1], np.concatenate(members), self.team)]
+        elif gram.cost > DEAR_VALUE and not self._features:
+            self.cache.share_between_pairs(gram, members)
 
     def model(
         self, support: Indices, n_support: Indices, coefficients: Floats, functions: list[Function]
@@ -180,4 +190,4 @@ class Trainer:
 
     @functools.cached_property
     def _most_batched(self) -> int:
-        return 0 if self._features else batch.most_variables(self.grams[0], self.cache)
+        return batch.most_variables(self.grams[0], self.cache)
