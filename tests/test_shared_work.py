@@ -11,12 +11,14 @@ from tests.support import (
     assert_optimal,
     assert_same_model,
     data_for,
+    documents,
     each_kernel_estimator,
     overlapping,
 )
 from widemargin import SVC, SVR, NuSVC, NuSVR, OneClassSVM
 from widemargin.kernels.class_rows import ClassRows
 from widemargin.kernels.formulas import FormulaKernel
+from widemargin.kernels.table import Table
 from widemargin.runtime.threads import Team
 from widemargin.training import copies, trainer
 
@@ -168,3 +170,28 @@ def test_many_free_variables_have_their_rows_stored(kind):
     assert optimality.check(one, X, y, direct=False).holds(one.tol)
     assert_same_model(one, two)
     assert one.certificate_.n_kernel_values < 2 * len(y) * len(one.support_)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"kernel": "linear"}, {"probability": True}, {"gamma": 1e9}]
+)
+def test_small_sparse_classes_share_one_table(options, monkeypatch):
+    X, y = documents(SVC(), n=300, classes=6)
+    weights = np.arange(300) % 7 / 2
+    tables = []
+    monkeypatch.setattr(trainer, "Table", lambda *it: tables.append(Table(*it)) or tables[-1])
+    one, two = (SVC(n_jobs=n, **options).fit(X, y, weights) for n in (1, 2))
+    assert len(tables) == 2
+    assert_optimal(one, X, y, weights)
+    assert_same_model(one, two)
+
+
+@pytest.mark.parametrize("kind", [SVC, NuSVC])
+@pytest.mark.parametrize("unit", [1, 300], ids=["by SMO", "some by Newton's method"])
+def test_many_pairs_with_a_linear_kernel_are_tried_together(kind, unit):
+    X, y = overlapping(600, 5, classes=5, distance=3)
+    X[y < 2] *= unit
+    model = kind(kernel="linear").fit(X, y)
+    assert_optimal(model, X, y)
+    by_smo = [it.n_kernel_values > 0 for it in model.certificate_.pairs.values()]
+    assert all(by_smo) if unit == 1 else any(by_smo)

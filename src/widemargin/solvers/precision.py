@@ -93,7 +93,8 @@ class _Run:
     def climb(self, grams: list[Gram], first: int) -> Solution:
         with np.errstate(all="ignore"):  # Overflow is expected of a precision that is too coarse.
             for level in range(first, len(grams)):
-                if grams[level].resolves(self.qp.rows) and self.attempt(grams, level):
+                is_fit = grams[level].resolves_all or grams[level].resolves(self.qp.rows)
+                if is_fit and self.attempt(grams, level):
                     break
             return self.solution(grams)
 

@@ -38,7 +38,9 @@ class QP(NamedTuple):
 
     def restrict(self, variables: Indices) -> tuple[Self, Indices]:
         """The problem in these (sorted) variables, and the positions of its rows in `rows`."""
-        positions, row_of = np.unique(self.row_of[variables], return_inverse=True)
+        positions, row_of = self.row_of[variables], np.arange(len(variables))
+        if len(self.target) > len(self.rows):
+            positions, row_of = np.unique(positions, return_inverse=True)
         part = type(self)(
             self.target[variables],
             self.lower[variables],

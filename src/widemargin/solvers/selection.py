@@ -1,5 +1,6 @@
 """Measuring the violation, and choosing which variables to work on next."""
 
+import itertools
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -78,10 +79,13 @@ def bar(is_allowed: bool) -> float:
 
 def in_play(qp: QP, point: Iterate, extremes: Floats, margin: float) -> NDArray[np.bool_]:
     """Which variables are free, or within `margin` of being part of a violating pair."""
-    residual = qp.target - point.f[qp.row_of]
-    top, bottom = np.repeat(extremes[: len(qp.group_starts) - 1], np.diff(qp.group_starts), 0).T
-    may_rise = (point.beta < qp.upper) & (residual >= bottom - margin)
-    return may_rise | ((point.beta > qp.lower) & (residual <= top + margin))
+    residual = qp.target - point.f.take(qp.row_of)
+    may_rise, may_fall = point.beta < qp.upper, point.beta > qp.lower
+    for (top, bottom), ends in zip(extremes, itertools.pairwise(qp.group_starts), strict=False):
+        group = slice(*ends)
+        may_rise[group] &= residual[group] >= bottom - margin
+        may_fall[group] &= residual[group] <= top + margin
+    return may_rise | may_fall
 
 
 @subroutine

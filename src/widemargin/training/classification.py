@@ -40,7 +40,8 @@ class Pairs:
         counted = np.flatnonzero(weights)
         self.by_class = counted[np.argsort(labels[counted].astype(np.int16), kind="stable")]
         self.counts = np.bincount(labels[counted], minlength=n_classes)
-        self.members = np.split(self.by_class, self.counts.cumsum()[:-1])
+        ends = itertools.pairwise([0, *self.counts.cumsum().tolist()])
+        self.members = [self.by_class[start:stop] for start, stop in ends]
         self.classes = list(itertools.combinations(self.counts.nonzero()[0].tolist(), 2))
         self.places = [pair_index(i, j, n_classes) for i, j in self.classes]
         self.sizes = [len(self.members[i]) + len(self.members[j]) for i, j in self.classes]
@@ -96,9 +97,8 @@ def train_classifier(
         guesses = None  # They are of other classes.
     starts = [guesses[place] if guesses else None for place in pairs.places]
     # A pair's folds must come straight after it, while its rows are stored.
-    functions = learn_each(
-        trainer, learn, pairs.sizes, starts, together=is_many and not calibration
-    )
+    together = is_many and not calibration
+    functions = learn_each(trainer, learn, pairs.sizes, starts, together=together)
     size = reduction.size_of_values(np.array([1.0, -1.0]))
     return _assemble(trainer, pairs, functions)._replace(size_of_values=size)
 
