@@ -24,8 +24,6 @@ from widemargin.solvers.solution import Solution
 from widemargin.solvers.stack import ErrorModel, Room, Stack
 from widemargin.solvers.workspace import Workspace
 
-_MOST_WORK = 4e6  # ns for a problem's whole kernel matrix. Past this, Python's share is small.
-
 
 class Problem(NamedTuple):
     qp: QP
@@ -40,7 +38,7 @@ def most_variables(gram: Gram, cache: Cache) -> int:
     """The size up to which problems gain by being solved together."""
     if not (isinstance(gram, DenseGram) and gram.resolves_all):
         return 0
-    return min(math.isqrt(int(_MOST_WORK / gram.cost)), cache.most_stored(gram))
+    return min(math.isqrt(int(precision.SMALL_WORK / gram.cost)), cache.most_stored(gram))
 
 
 def levels_of(grams: list[Gram], problems: Sequence[Problem]) -> list[int | None]:

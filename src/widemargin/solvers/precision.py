@@ -30,6 +30,7 @@ from widemargin.solvers.solution import ScaleError, Solution
 _PROBES = 32  # rows on which the allowance is tested
 _REFINEMENTS = 8
 _TINY_WORK = 5e3  # ns for the whole kernel matrix
+SMALL_WORK = 4e6  # likewise. Past this, Python's share of a solution is small.
 
 
 class Checkpoint(NamedTuple):
@@ -67,9 +68,15 @@ def resume(
 
 
 def first_level(grams: list[Gram], qp: QP, effort: Effort) -> int:
-    """On a tiny problem float32 saves nothing, and textbook answers deserve every digit."""
-    work = len(qp.rows) ** 2 * grams[0].cost / (1000 if effort.cache.revisited else 1)
-    return int(grams[0].dtype is np.float32 and work < _TINY_WORK)
+    """On a tiny problem float32 saves nothing, and textbook answers deserve every digit.
+
+    A small one that is revisited computes few values, and in float64 its proofs are simple.
+    """
+    if effort.cache.revisited:
+        is_small = len(qp.target) ** 2 * grams[0].cost < SMALL_WORK
+    else:
+        is_small = len(qp.rows) ** 2 * grams[0].cost < _TINY_WORK
+    return int(grams[0].dtype is np.float32 and is_small)
 
 
 class _Run:
