@@ -1,4 +1,4 @@
-"""The two decorators through which all code is compiled."""
+"""The decorators through which all code is compiled."""
 
 import contextlib
 import functools
@@ -41,6 +41,11 @@ def compiled_reduction(function: Function) -> Function:
 def subroutine(function: Function) -> Function:
     """Mark a function that only compiled code calls."""
     return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A subroutine that is pasted into its callers, which spares compiling its callees again."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
 class _Cache(caching.FunctionCache):

@@ -165,6 +165,12 @@ def violation_unit(qp: QP, state: Assessment, offsets: Floats, magnitude: float)
     return min(1.0, max(unit, _MOST_TIGHTENING * magnitude))
 
 
+@subroutine
+def is_steady(drift: float, goal: float) -> bool:
+    """Whether the errors left in f from when the coefficients were larger cannot matter."""
+    return 100 * drift <= goal
+
+
 @compiled
 def assess(qp: QP, point: Iterate, errors: Floats, offsets: Floats, given: bool) -> Assessment:
     """Assess a point. Each group's offset (the intercept) goes in `offsets`, unless `given`."""

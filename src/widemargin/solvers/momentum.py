@@ -10,13 +10,13 @@ import numpy as np
 
 from widemargin.arrays import Floats, Values
 from widemargin.runtime import simd
-from widemargin.runtime.jit import subroutine
+from widemargin.runtime.jit import inlined, subroutine
 from widemargin.runtime.simd import element, set_element
 from widemargin.solvers.lanes import SPAN, WorkingSet, set_bars
 from widemargin.solvers.qp import QP
 
 
-@subroutine
+@inlined
 def end_stretch(
     qp: QP, beta: Floats, ws: WorkingSet, split: int, width: int, unit: float, stretch: int
 ) -> None:

@@ -18,6 +18,7 @@ from widemargin.solvers.certificate import (
     Assessment,
     assess,
     best_offsets,
+    is_steady,
     magnitude,
     violation_unit,
     without_dust,
@@ -174,8 +175,7 @@ class _Run:
         self.errors, worst_ratio = gram.rounding(rows, sources, weights)
         self._assess()
         rounding = 2 * self.errors.max()
-        if len(sources) and 100 * gram.drift(len(rows), self.state.reach) > self.goal:
-            # The updates of f may have left errors from when the coefficients were larger.
+        if len(sources) and not is_steady(gram.drift(len(rows), self.state.reach), self.goal):
             self.point.f[:] = self.effort.product(gram, rows, sources, weights)
             self._assess()
         if gram.dtype is np.float32 and self.state.violation + worst_ratio * rounding > self.goal:

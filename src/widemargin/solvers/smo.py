@@ -13,7 +13,7 @@ from widemargin.arrays import Floats, Indices, Values
 from widemargin.kernels import sweeps
 from widemargin.kernels.gram import Shortcut
 from widemargin.runtime import simd
-from widemargin.runtime.jit import compiled, subroutine
+from widemargin.runtime.jit import compiled, inlined, subroutine
 from widemargin.solvers import momentum, selection
 from widemargin.solvers.lanes import BARRED, SPAN, WorkingSet, set_bars
 from widemargin.solvers.qp import QP, Iterate
@@ -231,7 +231,7 @@ def claim_slots(qp: QP, store: Store, ws: WorkingSet, members: Indices) -> int:
     return missing
 
 
-@subroutine
+@inlined
 def compute_missing(qp: QP, store: Store, shortcut: Shortcut, count: int) -> None:
     """Compute the rows that `claim_slots` listed."""
     job, chunk, sink = shortcut

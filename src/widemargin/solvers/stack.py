@@ -7,9 +7,9 @@ import numpy as np
 from widemargin.arrays import Floats, Indices
 from widemargin.kernels import sweeps
 from widemargin.kernels.gram import Shortcut, rounding_of
-from widemargin.runtime.jit import compiled, subroutine
+from widemargin.runtime.jit import compiled, inlined, subroutine
 from widemargin.solvers import smo
-from widemargin.solvers.certificate import assess, magnitude, violation_unit
+from widemargin.solvers.certificate import Assessment, assess, is_steady, magnitude, violation_unit
 from widemargin.solvers.lanes import WorkingSet
 from widemargin.solvers.qp import QP, Iterate, make_feasible
 
@@ -68,73 +68,94 @@ def _problem_at(stack: Stack, index: int) -> tuple[QP, Iterate, Floats]:
 @compiled
 def solve_some(stack: Stack, indices: Indices, room: Room, errors: ErrorModel, tol: float) -> int:
     """Solve the first few of these problems, and count them."""
-    store, ws, shortcut, has_rows, padded_f, _, _ = room
-    job, counts, members = shortcut[0], ws.counts, ws.choice.members
-    work = zero = len(indices) * 0  # A literal would make Numba compile the callees again.
+    job, counts, work = room.shortcut[0], room.ws.counts, 0
     for done in range(len(indices)):
         if work > _STEPS_PER_CALL:
             return done
         index = indices[done]
         qp, (beta, f), start = _problem_at(stack, index)
-        near = _problem_at(stack, stack.sources[index])[1]
-        for v in range(len(beta)):
-            beta[v], f[qp.row_of[v]] = near.beta[v], near.f[qp.row_of[v]]
-        growth, offsets, tally = stack.growths[index], stack.offsets[index], stack.counts[index]
-        values, places = room.values[: len(beta)], room.indices[: len(beta)]
+        offsets, tally, record = stack.offsets[index], stack.counts[index], stack.states[index]
         counts[smo.STEPS], counts[smo.ROUNDS] = tally[STEPS], 0
         counts[smo.ROWS], counts[smo.SINCE_NEWTON] = 0, -_HANDING_OVER
-        if not has_rows:
+        if not room.has_rows:
             norms = job.target_norms
             sweeps.pack_panels(job.X, job.centre, job.source_norms, qp.rows, job.panels, norms)
-            smo.empty(store, ws)
+            smo.empty(room.store, room.ws)
 
+        near = _problem_at(stack, stack.sources[index])[1]
+        _start_near(qp, offsets, near, stack.growths[index], start, room, tally[LARGEST])
         for v in range(len(beta)):
-            start[v], values[v] = (growth or 1.0) * beta[v], qp.target[v] - f[qp.row_of[v]]
-        make_feasible(qp, offsets, start, values, places)
-        for row in range(len(padded_f)):
-            padded_f[row] = growth * f[row] if row < len(f) else 0.0
-        count = zero
-        for v in range(len(beta)):  # Add the rows of the variables that did not simply grow.
-            members[count], ws.before[count] = v, start[v] - growth * beta[v]
             beta[v] = start[v]
-            count += abs(ws.before[count]) > 1e-15 * abs(start[v])
-            if count and (count == tally[LARGEST] or v == len(beta) - 1):
-                missing = smo.claim_slots(qp, store, ws, members[:count])
-                smo.compute_missing(qp, store, shortcut, missing)
-                for place in range(count):
-                    members[place] = store.slot_of[qp.row_of[members[place]]]
-                smo.add_rows(store.values, members[:count], ws.before, padded_f)
-                count = zero
-
-        point, size, aim = Iterate(beta, padded_f), magnitude(qp, padded_f[: len(f)]), 0.8 * tol
-        while True:
-            largest, last_step = tally[LARGEST], tally[LAST_STEP]
-            reason = smo.advance(qp, point, store, ws, largest, aim, last_step, shortcut, len(beta))
-            if reason == smo.NEEDS_ROWS:
-                smo.compute_missing(qp, store, shortcut, counts[smo.MISSING])
-                continue
-            worst = _allow_for_rounding(qp, beta, errors, places, values)
-            state = assess(qp, point, values, offsets, zero < 0)
-            goal = tol * violation_unit(qp, state, offsets, size)
-            # Errors usually cancel, but only a proof that does not rely on that is taken here.
-            room_left = goal - max(state.bound - state.violation, worst)
-            is_proven = state.violation <= room_left
-            if is_proven or reason != smo.CONVERGED or not 0.25 * goal < room_left < 1.1 * aim:
-                break
-            aim = 0.8 * room_left
-
+        size = magnitude(qp, room.f[: len(f)])
+        state, is_proven = _solve(qp, beta, offsets, size, tol, tally, room, errors)
         for row in range(len(f)):
-            f[row] = padded_f[row]
-        is_steady = 100 * errors.drift * np.sqrt(len(f)) * state.reach <= goal
+            f[row] = room.f[row]
+
         work += counts[smo.STEPS] - tally[STEPS] + len(beta)
-        tally[STEPS], tally[ROWS] = counts[smo.STEPS], counts[smo.ROWS]
+        tally[STEPS], tally[ROWS], tally[IS_PROVEN] = counts[smo.STEPS], counts[smo.ROWS], is_proven
         tally[SINCE_NEWTON] = counts[smo.SINCE_NEWTON] + _HANDING_OVER
-        tally[IS_PROVEN] = is_proven and is_steady and not state.has_dust
-        record = stack.states[index]
         record[0], record[1], record[2], record[3], record[4] = state[:5]
         record[5], record[6], record[7], record[8], record[9] = state[5:]
         record[10] = size
     return len(indices)
+
+
+@inlined
+def _start_near(
+    qp: QP, sums: Floats, near: Iterate, growth: float, start: Floats, room: Room, largest: int
+) -> None:
+    """Set `start` to the feasible point next to `growth` times `near`, and the room's f to suit."""
+    store, ws, members = room.store, room.ws, room.ws.choice.members
+    for v in range(len(start)):
+        start[v] = (growth or 1.0) * near.beta[v]
+        room.values[v] = qp.target[v] - near.f[qp.row_of[v]]
+    make_feasible(qp, sums, start, room.values, room.indices)
+    for row in range(len(room.f)):
+        room.f[row] = growth * near.f[row] if row < len(near.f) else 0.0
+    count = 0
+    for v in range(len(start)):  # Add the rows of the variables that did not simply grow.
+        members[count], ws.before[count] = v, start[v] - growth * near.beta[v]
+        count += abs(ws.before[count]) > 1e-15 * abs(start[v])
+        if count and (count == largest or v == len(start) - 1):
+            missing = smo.claim_slots(qp, store, ws, members[:count])
+            smo.compute_missing(qp, store, room.shortcut, missing)
+            for place in range(count):
+                members[place] = store.slot_of[qp.row_of[members[place]]]
+            smo.add_rows(store.values, members[:count], ws.before, room.f)
+            count = 0
+
+
+@inlined
+def _solve(
+    qp: QP,
+    beta: Floats,
+    offsets: Floats,
+    size: float,
+    tol: float,
+    tally: Indices,
+    room: Room,
+    errors: ErrorModel,
+) -> tuple[Assessment, bool]:
+    """Go on from `beta` and the room's f. Say where that ends, and whether it is proven optimal."""
+    store, ws, shortcut, point = room.store, room.ws, room.shortcut, Iterate(beta, room.f)
+    largest, last_step, aim = tally[LARGEST], tally[LAST_STEP], 0.8 * tol
+    while True:
+        reason = smo.advance(qp, point, store, ws, largest, aim, last_step, shortcut, len(beta))
+        if reason == smo.NEEDS_ROWS:
+            smo.compute_missing(qp, store, shortcut, ws.counts[smo.MISSING])
+            continue
+        worst = _allow_for_rounding(qp, beta, errors, room.indices[: len(beta)], room.values)
+        no = len(beta) < 0  # A literal would make Numba compile the callee again.
+        state = assess(qp, point, room.values, offsets, no)
+        goal = tol * violation_unit(qp, state, offsets, size)
+        # Errors usually cancel, but only a proof that does not rely on that is taken here.
+        room_left = goal - max(state.bound - state.violation, worst)
+        is_proven = state.violation <= room_left
+        if is_proven or reason != smo.CONVERGED or not 0.25 * goal < room_left < 1.1 * aim:
+            break
+        aim = 0.8 * room_left
+    drift = errors.drift * np.sqrt(len(qp.rows)) * state.reach
+    return state, is_proven and is_steady(drift, goal) and not state.has_dust
 
 
 @subroutine
