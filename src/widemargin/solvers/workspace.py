@@ -13,6 +13,7 @@ from widemargin.solvers.lanes import WorkingSet
 from widemargin.solvers.qp import QP, Iterate
 
 _A_FEW_CALLS = 250e3  # ns that it takes to come back to Python for the rows of each round
+_FEW_ROWS = 256  # Most get used, and a kernel then takes the same steps in any of its forms.
 _MOSTLY_WANTED = 0.8  # of the rows: from this share, their whole block is cheaper by symmetry
 
 
@@ -33,7 +34,8 @@ class Workspace:
 
         lanes = simd.padded(self.largest) + simd.WIDEST
         missing_rows, missing_slots, variable, column, line, movers = np.empty((6, lanes), np.intp)
-        slot_of, is_cheap = np.full(n_rows, -1, np.intp), cache.revisited or gram.cost < DEAR_VALUE
+        is_cheap = cache.revisited or gram.cost < DEAR_VALUE or n_rows <= _FEW_ROWS
+        slot_of = np.full(n_rows, -1, np.intp)
         self.store = smo.Store(values, slot_of, missing_rows, missing_slots, is_cheap)
         floats = simd.aligned_empty(6 * lanes, gram.dtype).reshape(6, lanes)
         residual, rise_bar, fall_bar, diagonal = floats[:4]
