@@ -12,6 +12,7 @@ from widemargin.solvers.linear.problem import Point, Problem, Verdict
 _SHARE = 0.3  # of the time that Newton's method would need
 _FEWEST_PASSES = 6  # that are of any use
 _PASSES_PER_ROUND = 25
+_CHEAP_PASS = 1e5  # ns
 _PATIENCE = 4  # rounds in which coordinate descent must halve the shortfall
 
 
@@ -49,10 +50,11 @@ def _go_on_by_newton(
 
 def _descend(problem: Problem, verdict: Verdict, passes: float, effort: Effort) -> Verdict:
     best, idle, least_primal = math.inf, 0, verdict.primal
+    # Variables that were put to sleep at a kink must be looked at again before much is spent.
+    is_dear = len(problem.target) * problem.design.features.pass_cost > _CHEAP_PASS
+    least_share = 0.01 if is_dear and not problem.is_smooth else 0.0
     while passes > 0 and verdict.shortfall > effort.tol and not effort.limit_reached(fewest=1):
-        # Variables that were put to sleep at a kink must be looked at again before long.
-        share = max(0.5 * effort.tol / verdict.shortfall, 0.0 if problem.is_smooth else 0.01)
-        aim = share * verdict.state.violation
+        aim = max(0.5 * effort.tol / verdict.shortfall, least_share) * verdict.state.violation
         point, spent = problem.descend(verdict, aim, min(passes, _PASSES_PER_ROUND), effort)
         verdict = problem.judge(point, effort.tol)
         if not problem.is_smooth and verdict.state.violation < effort.tol < verdict.shortfall:

@@ -94,9 +94,8 @@ class Intercepts(NamedTuple):
         """`norms` are the variables' curvatures. Without a `bias`, the intercepts are free."""
         sample = np.sort(norms[:: 1 + len(norms) // 100])
         pull = _PULL * float(sample[len(sample) // 2] or 1.0)
-        if bias is None:
-            return cls(values, surplus, 0.0, pull)
-        return cls(values, surplus, 1 / (bias**2 or 1), min(pull, bias**2))
+        terms = (0.0, pull) if bias is None else (1 / (bias**2 or 1), min(pull, bias**2))
+        return cls(values, surplus, *terms)
 
 
 @subroutine
@@ -120,7 +119,9 @@ def descend(
     norms, values = features.norms[design.rows], design.bias * z[width:]
     surplus = np.array([beta[group].sum() for group in design.groups]) - problem.sums[width:]
     bias = design.bias if problem.penalty[width] else None
-    intercepts = Intercepts.of(norms + box.softness, bias, values, surplus)
+    # Narrow bounds shorten steps anyway, so the pull may be stronger.
+    stiffness = box.softness + np.minimum(0.3 / (box.upper - box.lower), 15 * norms)
+    intercepts = Intercepts.of(norms + stiffness, bias, values, surplus)
     steps = 1 / np.maximum((norms + intercepts.pull) / OVERSTEP + box.softness, 1e-300)
 
     def sweep(schedule: Schedule, most: int) -> int:

@@ -18,7 +18,6 @@ from widemargin.solvers.solution import ScaleError
 _WORTH_A_PART = 500e3  # ns
 _BLOCK_CELLS = 1 << 19
 _FLOPS_PER_NS = 25.0  # of BLAS on one core, against about one for a sparse loop
-
 _Adder = Callable[[loops.Lines, Floats, Floats], None]
 
 

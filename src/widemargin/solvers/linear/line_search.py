@@ -11,6 +11,7 @@ from widemargin.solvers.linear import losses
 
 _MOST_TRIALS = 100  # after which rounding must be hiding the slope
 _FLAT = 0.1  # of the slope at the start
+_Bracket = tuple[float, float, float, float]  # a length too short and its slope; one too long
 
 
 class Position(NamedTuple):
@@ -83,9 +84,6 @@ def advance(
     for v in range(len(beta)):
         residual[v], beta[v], response[v] = tried[v], response[v], beta[v] - response[v]
     return gain, length, n_crossed
-
-
-_Bracket = tuple[float, float, float, float]  # a length too short and its slope; one too long
 
 
 @subroutine
