@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn import datasets
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 
 import widemargin
@@ -56,11 +57,11 @@ def surface(rows: int, features: int) -> Callable[[Path], Data]:
     return generate
 
 
-def scattered(rows: int, features: int, per_row: int) -> Callable[[Path], Data]:
+def scattered(rows: int, features: int, per_row: int, count: int = 2) -> Callable[[Path], Data]:
     def generate(_: Path) -> Data:
         rng = np.random.default_rng(SEED)
         X = sp.random(rows, features, per_row / features, "csr", random_state=rng)
-        return X, (X @ rng.normal(size=features) > 0).astype(int)
+        return X, (X @ rng.normal(size=(features, count))).argmax(axis=1)
 
     return generate
 
@@ -80,6 +81,8 @@ KERNEL = {
     "10 classes": Case(classes(5000, 30, 10)),
     "100 classes of 100": Case(classes(10_000, 30, 100)),
     "100 classes of 20": Case(classes(2000, 30, 100)),
+    "20 sparse classes of 100": Case(scattered(2000, 100_000, 100, 20)),
+    "classes far apart": Case(classes(20_000, 10, 4, class_sep=6, flip_y=0)),
     "a class of 1%": Case(
         classes(20_000, 20, weights=[0.99], flip_y=0), {"class_weight": "balanced"}
     ),
@@ -91,6 +94,8 @@ KERNEL = {
     "poly": Case(USUAL, {"kernel": "poly"}),
     "sigmoid": Case(USUAL, {"kernel": "sigmoid"}),
     "linear": Case(USUAL, {"kernel": "linear"}),
+    "linear, 20 classes": Case(classes(4000, 20, 20, class_sep=2), {"kernel": "linear"}),
+    "precomputed": Case(classes(4000, 20, form=rbf_kernel), {"kernel": "precomputed"}),
     "float32": Case(classes(10_000, 20, form=np.float32)),
     "data frame": Case(classes(10_000, 20, form=pd.DataFrame)),
     "NuSVC": Case(USUAL, {}, "NuSVC"),

@@ -1,6 +1,8 @@
 """The working set, laid out so that vector instructions can scan it."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+import numpy as np
 
 from widemargin.arrays import Floats, Indices, Values
 from widemargin.runtime import simd
@@ -8,6 +10,7 @@ from widemargin.runtime.jit import subroutine
 from widemargin.solvers import selection
 from widemargin.solvers.qp import QP
 
+_N_COUNTS = 7  # `smo` names them.
 SPAN = 2  # registers
 BARRED = 1e30  # keeps a variable from being picked; an infinity could not be tagged
 
@@ -30,6 +33,29 @@ class WorkingSet(NamedTuple):
     past_beta: Floats  # two rows, for two earlier points
     past_residual: Values
     movers: Indices
+
+    @classmethod
+    def of_size(cls, largest: int, n_variables: int, block: Values) -> Self:
+        lanes = simd.padded(largest) + simd.WIDEST
+        variable, column, line, movers = np.empty((4, lanes), np.intp)
+        floats = simd.aligned_empty(6 * lanes, block.dtype).reshape(6, lanes)
+        return cls(
+            choice=selection.Choice.of_size(lanes, n_variables),
+            extremes=np.empty((2, 2)),
+            counts=np.zeros(_N_COUNTS, np.intp),
+            variable=variable,
+            column=column,
+            line=line,
+            before=np.empty(lanes),
+            residual=floats[0],
+            rise_bar=floats[1],
+            fall_bar=floats[2],
+            diagonal=floats[3],
+            block=block,
+            past_beta=np.empty((2, lanes)),
+            past_residual=floats[4:],
+            movers=movers,
+        )
 
 
 @subroutine

@@ -223,7 +223,7 @@ def claim_slots(qp: QP, store: Store, ws: WorkingSet, members: Indices) -> int:
         if slot_of[position] < 0:
             slot_of[position] = store.missing_slots[missing] = ws.counts[SLOTS_USED]
             store.missing_rows[missing] = qp.rows[position]
-            for column in range(len(slot_of), _padded(len(slot_of), store.values)):
+            for column in range(len(qp.rows), _padded(len(qp.rows), store.values)):  # SMO reads it.
                 store.values[slot_of[position], column] = 0
             ws.counts[SLOTS_USED] += 1
             missing += 1

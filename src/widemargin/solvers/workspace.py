@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from widemargin.kernels.class_rows import ClassRows
 from widemargin.kernels.gram import DEAR_VALUE, Gram, Shortcut
-from widemargin.runtime import simd
 from widemargin.solvers import selection, smo
 from widemargin.solvers.certificate import assess
 from widemargin.solvers.effort import Effort, row_length
@@ -32,49 +32,33 @@ class Workspace:
         memory = cache.buffer(end)
         values = memory[block_bytes:end].view(gram.dtype).reshape(capacity, length)
 
-        lanes = simd.padded(self.largest) + simd.WIDEST
-        missing_rows, missing_slots, variable, column, line, movers = np.empty((6, lanes), np.intp)
+        self.ws = WorkingSet.of_size(self.largest, n_variables, memory[:end].view(gram.dtype))
+        missing_rows, missing_slots = np.empty((2, self.largest), np.intp)
         is_cheap = cache.revisited or gram.cost < DEAR_VALUE or n_rows <= _FEW_ROWS
         slot_of = np.full(n_rows, -1, np.intp)
         self.store = smo.Store(values, slot_of, missing_rows, missing_slots, is_cheap)
-        floats = simd.aligned_empty(6 * lanes, gram.dtype).reshape(6, lanes)
-        residual, rise_bar, fall_bar, diagonal = floats[:4]
-        self.ws = WorkingSet(
-            selection.Choice.of_size(lanes, n_variables),
-            np.empty((2, 2)),
-            np.zeros(smo.MISSING + 1, np.intp),
-            variable,
-            column,
-            line,
-            np.empty(lanes),
-            residual,
-            rise_bar,
-            fall_bar,
-            diagonal,
-            memory[:end].view(gram.dtype),
-            np.empty((2, lanes)),
-            floats[4:],
-            movers,
-        )
+        self._find_writer(gram, qp, effort, cache.class_rows if may_share else None)
+        cache.local.user = self
+
+    def _find_writer(self, gram: Gram, qp: QP, effort: Effort, shared: ClassRows | None) -> None:
+        """Settle how rows are computed, and compute them all now if that is sure to be sooner."""
+        values, n_rows = self.store.values, len(qp.rows)
+        has_room = len(values) == n_rows
         self.shortcut: Shortcut | None = None
         self.shortcut_limit = 0
         self._write_all: Callable[[], int] | None = None
-        shared = cache.class_rows if may_share else None
         self._pair = shared and shared.pair(gram, qp.rows, effort.team)
-        if not self._pair:
-            writer = gram.row_writer(qp.rows, values, missing_slots, effort.team)
-            self._write, self.shortcut, self.shortcut_limit, write_all = writer
-            self._write_all = write_all if capacity == n_rows else None
-        elif self._pair.is_mostly_used and capacity == n_rows:
-            self._note_all_written(self._pair.write_all(values), effort)
-        if (
-            not self.shortcut
-            and n_variables <= self.largest
-            and n_rows**2 * gram.cost < _A_FEW_CALLS
-        ):
-            self.write(smo.claim_slots(qp, self.store, self.ws, np.arange(n_variables)), effort)
+        if self._pair:
+            if self._pair.is_mostly_used and has_room:
+                self._note_all_written(self._pair.write_all(values), effort)
+            return
+        writer = gram.row_writer(qp.rows, values, self.store.missing_slots, effort.team)
+        self._write, self.shortcut, self.shortcut_limit, write_all = writer
+        self._write_all = write_all if has_room else None
+        is_tiny = len(qp.target) <= self.largest and n_rows**2 * gram.cost < _A_FEW_CALLS
+        if is_tiny and not self.shortcut:
+            self.write(smo.claim_slots(qp, self.store, self.ws, np.arange(len(qp.target))), effort)
             effort.kernel_values += n_rows**2
-        cache.local.user = self
 
     def write(self, count: int, effort: Effort) -> None:
         """Compute the rows that `smo.advance` needs."""
