@@ -1,6 +1,7 @@
 """Checks on users' input, beyond those that scikit-learn provides."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from decimal import ROUND_DOWN, Context
 from typing import Any
@@ -80,7 +81,10 @@ def is_plain(X: Any, n_features: int | None = None) -> bool:
 
 def is_clean(X: Any, n_features: int | None = None) -> bool:
     """Whether X would pass validation, which takes longer than a small fit or prediction."""
-    return is_plain(X, n_features) and bool(np.isfinite(X.data if sp.issparse(X) else X).all())
+    if not is_plain(X, n_features):
+        return False
+    # This sum needs no memory, and does not warn if it overflows.
+    return math.isfinite(np.einsum("i->", X.data if sp.issparse(X) else X.ravel()))
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Floats:
