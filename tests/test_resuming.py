@@ -94,3 +94,11 @@ def test_time_that_other_pairs_leave_goes_to_one_that_ran_out(ticking):
     SVC(C=300, gamma=1, n_jobs=1, max_time=1e9).fit(X, y)
     needed = time.perf_counter() - start
     assert_optimal(SVC(C=300, gamma=1, n_jobs=1, max_time=2 * needed).fit(X, y), X, y)
+
+
+def test_momentum_keeps_the_sum_when_nearly_every_coefficient_falls_to_zero():
+    rng = np.random.default_rng(1205)
+    X = rng.normal(size=(n := int(rng.integers(100, 400)), 10))
+    y = np.sin(X[:, 0]) + 0.3 * rng.normal(size=n)
+    model = SVR(C=10, epsilon=0, warm_start=True).fit(X, y)
+    assert_optimal(model.set_params(C=0.01, epsilon=0.5, gamma=0.002).fit(X, y), X, y)

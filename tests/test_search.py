@@ -23,6 +23,7 @@ from sklearn.model_selection import (
 
 from tests.support import assert_same_model, overlapping, wavy
 from widemargin import SVC, SVCCV, SVR, SVRCV
+from widemargin.solvers import batch
 
 GRID = {"C": [10, 0.1, 300], "gamma": [0.02, 1.0]}
 
@@ -244,3 +245,27 @@ def test_a_scorer_is_given_the_data_frame():
         return np.average(model.predict(X) == y, weights=X["a"] ** 2)
 
     assert_same_results(*(it.fit(frame, y) for it in searches(SVCCV, GRID, SVC, 3, scoring)))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("together", [True, False])
+def test_huge_coefficients_leave_no_trace_on_the_next_candidate(together, monkeypatch):
+    if not together:
+        monkeypatch.setattr(batch, "most_variables", lambda *_: 0)
+    X, y = wavy(150)
+    options = {"kernel": "poly", "gammas": [1.0], "cv": 3, "tol": 1e-6}
+    after = SVRCV(Cs=[1, np.inf], epsilons=[0.01, 0.5], **options).fit(X, y).cv_results_
+    alone = SVRCV(Cs=[1], epsilons=[0.5], **options).fit(X, y)
+    place = after["params"].index(alone.best_params_)
+    assert_allclose(after["mean_test_score"][place], alone.best_score_, atol=1e-4)
+
+
+def test_a_tube_wider_than_the_data_scores_alike_after_a_narrow_one():
+    rng = np.random.default_rng(10)
+    X = rng.normal(size=(200, 5))
+    y = np.sin(X[:, 0]) + 0.1 * rng.normal(size=200)
+    after, alone = (
+        SVRCV(Cs=[1, 1000], epsilons=epsilons, gammas=[0.2, 0.06]).fit(X, y).cv_results_
+        for epsilons in ([0, 5], [5])
+    )
+    assert_allclose(after["mean_test_score"][after["param_epsilon"] == 5], alone["mean_test_score"])

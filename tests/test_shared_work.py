@@ -195,3 +195,10 @@ def test_many_pairs_with_a_linear_kernel_are_tried_together(kind, unit):
     assert_optimal(model, X, y)
     by_smo = [it.n_kernel_values > 0 for it in model.certificate_.pairs.values()]
     assert all(by_smo) if unit == 1 else any(by_smo)
+
+
+def test_one_large_class_among_small_ones_is_not_tabulated(monkeypatch):
+    X = documents(SVC(), n=460)[0]
+    y = np.repeat(range(4), [400, 20, 20, 20])
+    monkeypatch.delattr(trainer, "Table")
+    assert_optimal(SVC().fit(X, y), X, y)

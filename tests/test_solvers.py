@@ -12,7 +12,7 @@ from tests.support import assert_optimal, wavy
 from widemargin import SVR
 from widemargin.kernels.formulas import FormulaKernel
 from widemargin.runtime.threads import Team
-from widemargin.solvers import batch, selection, smo
+from widemargin.solvers import batch, precision, selection, smo
 from widemargin.solvers.effort import Cache, Effort
 from widemargin.solvers.newton import newton_step
 from widemargin.solvers.precision import solve
@@ -157,3 +157,22 @@ def test_a_batch_of_problems_on_other_rows_has_clarabels_optima(per_row, n_group
         assert_allclose(group_matrix(qp) @ solution.beta, sums, atol=1e-11)
         f = K[np.ix_(qp.rows, qp.rows)] @ np.bincount(qp.row_of, solution.beta)
         assert_allclose(solution.f, f, atol=1e-6)
+
+
+@pytest.mark.parametrize("n_groups", [1, 2])
+def test_a_point_that_has_lost_a_sum_is_not_certified(n_groups, monkeypatch):
+    X, _, qp, start = random_problem(60, 1, n_groups)
+    original = precision.descend
+
+    def leak(gram, qp, point, *rest):
+        """Solve exactly, but with one variable moved off its group's sum."""
+        point.beta[-1] = (point.beta[-1] + qp.lower[-1]) / 2 if point.beta[-1] > 0 else qp.upper[-1]
+        point.f[:] = gram.product(qp.rows, *qp.by_row(point.beta), Team())
+        monkeypatch.undo()
+        return original(gram, qp, point, *rest)
+
+    monkeypatch.setattr(precision, "descend", leak)
+    effort = Effort(Team(), Cache(100), 1e-3, 10**9)
+    certificate = solve(FormulaKernel("rbf", 0.5).grams(X), qp, start, effort).certificate
+    assert certificate.bound <= 1e-3
+    assert certificate.status == "stalled"

@@ -111,10 +111,10 @@ def best_offsets(qp: QP, point: Iterate) -> Floats:
     return np.array(offsets)
 
 
-def without_dust(qp: QP, beta: Floats, start: Floats) -> Floats:
+def without_dust(qp: QP, beta: Floats, start: Floats, reach: float = 0.0) -> Floats:
     """With each variable on its bound if only rounding keeps it off: it would pin the offset."""
     bounds = np.where(qp.upper - beta < beta - qp.lower, qp.upper, qp.lower)
-    largest = max(np.abs(beta).max(), np.abs(start).max())
+    largest = max(np.abs(beta).max(), np.abs(start).max(), reach)
     return np.where(np.abs(bounds - beta) < DUST * largest, bounds, beta)
 
 
@@ -169,6 +169,24 @@ def violation_unit(qp: QP, state: Assessment, offsets: Floats, magnitude: float)
 def is_steady(drift: float, goal: float) -> bool:
     """Whether the errors left in f from when the coefficients were larger cannot matter."""
     return 100 * drift <= goal
+
+
+@compiled
+def keeps_sums(qp: QP, beta: Floats, start: Floats, reach: float) -> bool:
+    """Whether each group's sum is still that of the `start`, but for rounding."""
+    holds = True
+    for group in range(len(qp.group_starts) - 1):
+        change, size = 0.0, reach
+        for v in range(qp.group_starts[group], qp.group_starts[group + 1]):
+            change, size = change + (beta[v] - start[v]), size + abs(beta[v]) + abs(start[v])
+        holds &= abs(change) <= 1e-9 * size
+    return holds
+
+
+@subroutine
+def can_carry_over(largest_before: float, largest_now: float) -> bool:
+    """Whether f may be updated from another point's. Far larger coefficients would leave errors."""
+    return largest_before <= 1e3 * largest_now
 
 
 @compiled

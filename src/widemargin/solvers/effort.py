@@ -100,7 +100,10 @@ class Cache:
         return 8 * (width + 1) * (width + simd.WIDEST)
 
     def divide(self, grams: list[Gram], n_variables: int, wanted: int) -> int:
-        """Share out the memory between up to `wanted` problems of this size; return how many."""
+        """Share out the memory between up to `wanted` problems of this size; return how many.
+
+        A share has no room for `should_store`, which from now on says no, even to one thread.
+        """
         n = min(n_variables, max(map(self.most_stored, grams)))
         rows = min(n, max(self.working_set(n), n // 8))
         need = self.block_bytes(n) + 8 * rows * row_length(n)

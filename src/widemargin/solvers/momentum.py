@@ -68,17 +68,20 @@ def _follow(
     """Move the first `count` movers along `direction`, while that gains. `image` is K·d / unit."""
     movers, block, span = ws.movers, ws.block, simd.lanes(ws.block, SPAN)
     while count > 1:
-        slope = curvature = 0.0
+        slope = curvature = size = total = first_total = 0.0
         length, blocker = np.inf, -1
         for place in range(count):
             lane = element(movers, place)
             v, change = element(ws.variable, lane), element(direction, lane)
             slope += change * element(ws.residual, lane)
             curvature += change * element(image, lane)
+            size, total = size + abs(change), total + change
+            first_total += change * (lane < split)
             room = (element(qp.upper, v) if change > 0 else element(qp.lower, v)) - element(beta, v)
             if abs(room) < length * abs(change):
                 length, blocker = room / change, place
-        if not (slope > 0 and curvature > 0):
+        # Heirs can cancel until only rounding is left, and that would not keep the groups' sums.
+        if not (slope > 0 and curvature > 0 and abs(total) + abs(first_total) <= 1e-12 * size):
             return
         if slope < length * curvature:
             length, blocker = slope / curvature, -1

@@ -15,10 +15,13 @@ from widemargin.arrays import Floats
 from widemargin.kernels.gram import Gram, most_exact
 from widemargin.solvers import selection, stored
 from widemargin.solvers.certificate import (
+    DUST,
     Assessment,
     assess,
     best_offsets,
+    can_carry_over,
     is_steady,
+    keeps_sums,
     magnitude,
     violation_unit,
     without_dust,
@@ -158,6 +161,8 @@ class _Run:
         if len(used := near.beta.nonzero()[0]):
             ratios = beta[used] / near.beta[used]
             factor = np.partition(ratios, len(used) // 2)[len(used) // 2]
+        if not can_carry_over(abs(factor) * np.abs(near.beta).max(), np.abs(beta).max()):
+            factor = 0.0
         changes = beta - factor * near.beta
         changes[np.abs(changes) < 1e-15 * np.abs(beta)] = 0
         self.point.f[:] = factor * near.f + stored.product(gram, self.qp, changes, self.effort)
@@ -233,11 +238,15 @@ class _Run:
 
     def _sweep_up_dust(self, gram: Gram) -> None:
         qp, beta = self.qp, self.point.beta
-        swept = without_dust(qp, beta, self.start)
-        change_of_f = self.effort.product(gram, qp.rows, *qp.by_row(swept - beta))
-        if np.abs(change_of_f).max() < 1e-3 * self.goal:
-            beta[:] = swept
-            self._assess()
+        # If all are tiny beside their bounds, either they are all dust or C is huge.
+        are_tiny = np.abs(beta).max() < DUST * self.state.reach
+        for reach in [self.state.reach, 0.0] if are_tiny else [0.0]:
+            swept = without_dust(qp, beta, self.start, reach)
+            change_of_f = self.effort.product(gram, qp.rows, *qp.by_row(swept - beta))
+            if np.abs(change_of_f).max() < 1e-3 * self.goal:
+                beta[:] = swept
+                self._assess()
+                return
 
     def solution(self, grams: list[Gram]) -> Solution:
         if self.finest and self.state.has_dust:
@@ -250,7 +259,8 @@ class _Run:
             raise ScaleError("The kernel's values overflow float64.")
         if not math.isfinite(state.bound + state.dual) and self.qp.is_unbounded():
             self.outcome = Outcome.UNBOUNDED
-        proven, dtype = state.bound <= self.tol, self.finest.dtype.__name__
+        is_feasible = keeps_sums(self.qp, self.point.beta, self.start, state.reach)
+        proven, dtype = is_feasible and state.bound <= self.tol, self.finest.dtype.__name__
         certificate = effort.certificate(state, self.outcome, proven=proven, precision=dtype)
         f = self._values(grams)
         return Solution(

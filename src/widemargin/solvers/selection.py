@@ -33,7 +33,8 @@ class Choice(NamedTuple):
     starts: Indices
     shortlist: Indices
     grades: Indices  # of the shortlist: which of the `tallies` each counts towards
-    tallies: Indices  # for each grade of risers, then of fallers, and then for the free variables
+    # For each grade of risers, of fallers, and for the free: how many, and then places left.
+    tallies: Indices
 
     @classmethod
     def of_size(cls, size: int, n_variables: int) -> Self:

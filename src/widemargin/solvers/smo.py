@@ -2,7 +2,7 @@
 
 A round chooses a working set, has its rows of K stored, moves pairs of its variables until its
 violation is a fraction of what it was, and updates f for the variables that moved. Where much of
-a small problem is free, the working set is the *whole* of it, and the rows are used as they lie.
+a small problem is free, the working set is all of it, and the rows are used as they lie.
 """
 
 from typing import NamedTuple
@@ -37,7 +37,7 @@ class Store(NamedTuple):
     slot_of: Indices  # for each of the problem's rows, or -1
     missing_rows: Indices  # what the caller must compute, as rows of the data
     missing_slots: Indices  # and where it goes
-    is_cheap: bool = False  # so that it does no harm to compute rows that may not be needed
+    is_cheap: bool = False  # Spare rows cost little, or later problems will use them.
 
 
 @subroutine
@@ -48,7 +48,7 @@ def _padded(count: int, like: Values) -> int:
 
 @subroutine
 def _fill_lanes(
-    qp: QP, point: Iterate, store: Store, ws: WorkingSet, unit: float, is_whole: bool
+    qp: QP, point: Iterate, store: Store, ws: WorkingSet, unit: float, takes_all: bool
 ) -> tuple[int, int]:
     """Lay the chosen variables out in lanes; return where the first group ends, and the last."""
     split = lane = 0
@@ -68,7 +68,7 @@ def _fill_lanes(
                 ws.residual[lane] = min(max(residual, -_FAR), _FAR)
                 row = store.slot_of[column] * store.values.shape[1]
                 ws.diagonal[lane] = simd.element(store.values, row + column)
-                ws.line[lane] = store_start + row if is_whole else 0
+                ws.line[lane] = store_start + row if takes_all else 0
                 set_bars(qp, point.beta, ws, lane)
             lane += 1
         split = lane if group == 0 else split
@@ -265,7 +265,7 @@ def advance(
     so they have no say in when this pauses.
     """
     counts, n_groups = ws.counts, len(qp.group_starts) - 1
-    may_be_whole = store.is_cheap and n_groups == 1 and len(qp.target) == len(qp.rows) <= largest
+    may_take_all = store.is_cheap and n_groups == 1 and len(qp.target) == len(qp.rows) <= largest
     row_work = 0
     if counts[MISSING] == 0:  # Otherwise this carries on after `NEEDS_ROWS`.
         counts[WORK] = 0
@@ -280,9 +280,9 @@ def advance(
         # Few newcomers at first: a poor model's violators seldom prove to be support vectors.
         newcomers = max(int(32 * 1.25 ** min(counts[ROUNDS], 16)), n_free // 2)
         newcomers = min(newcomers, largest // 4)
-        is_whole = may_be_whole and len(qp.rows) < 2.5 * n_free + 128
+        takes_all = may_take_all and len(qp.rows) < 2.5 * n_free + 128
         if counts[MISSING] == 0:
-            if is_whole:
+            if takes_all:
                 selection.select_all(qp, ws.choice)
             else:
                 most_free, per_side = largest - newcomers, max(1, newcomers // (2 * n_groups))
@@ -298,10 +298,10 @@ def advance(
         counts[MISSING] = 0
 
         unit = 2.0 ** np.rint(np.log2(violation))  # Dividing by it loses no digit.
-        split, width = _fill_lanes(qp, point, store, ws, unit, is_whole)
+        split, width = _fill_lanes(qp, point, store, ws, unit, takes_all)
         # Without all the free variables, much of a round's gain is soon undone.
-        reduction = 0.002 if is_whole else 0.1 if n_free + newcomers <= largest else 0.3
-        goal = max(reduction * violation, (0.9 if is_whole else 0.7) * tol) / unit
+        reduction = 0.002 if takes_all else 0.1 if n_free + newcomers <= largest else 0.3
+        goal = max(reduction * violation, (0.9 if takes_all else 0.7) * tol) / unit
         patience = max(_patience(width, n_free) - counts[SINCE_NEWTON], width)
         most = min(patience, last_step - counts[STEPS])
         steps = _optimise(qp, point.beta, store, ws, split, width, unit, goal, most)

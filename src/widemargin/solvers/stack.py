@@ -9,7 +9,15 @@ from widemargin.kernels import sweeps
 from widemargin.kernels.gram import Shortcut, rounding_of
 from widemargin.runtime.jit import compiled, inlined, subroutine
 from widemargin.solvers import smo
-from widemargin.solvers.certificate import Assessment, assess, is_steady, magnitude, violation_unit
+from widemargin.solvers.certificate import (
+    Assessment,
+    assess,
+    can_carry_over,
+    is_steady,
+    keeps_sums,
+    magnitude,
+    violation_unit,
+)
 from widemargin.solvers.lanes import WorkingSet
 from widemargin.solvers.qp import QP, Iterate, make_feasible
 
@@ -88,6 +96,7 @@ def solve_some(stack: Stack, indices: Indices, room: Room, errors: ErrorModel, t
             beta[v] = start[v]
         size = magnitude(qp, room.f[: len(f)])
         state, is_proven = _solve(qp, beta, offsets, size, tol, tally, room, errors)
+        is_proven &= keeps_sums(qp, beta, start, state.reach)
         for row in range(len(f)):
             f[row] = room.f[row]
 
@@ -110,6 +119,10 @@ def _start_near(
         start[v] = (growth or 1.0) * near.beta[v]
         room.values[v] = qp.target[v] - near.f[qp.row_of[v]]
     make_feasible(qp, sums, start, room.values, room.indices)
+    before = now = 0.0
+    for v in range(len(start)):
+        before, now = max(before, abs(near.beta[v])), max(now, abs(start[v]))
+    growth = growth if can_carry_over(growth * before, now) else 0.0
     for row in range(len(room.f)):
         room.f[row] = growth * near.f[row] if row < len(near.f) else 0.0
     count = 0

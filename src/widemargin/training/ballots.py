@@ -46,11 +46,9 @@ class Ballots:
         self._linear: dict[tuple[int, int, int], Function] = {}
 
     def add(self, pair: int, step: int, task: Task, folds: Folds) -> None:
-        self._intercepts[:, step, pair], self._is_new[:, step, pair] = (
-            folds.intercepts,
-            folds.is_new,
-        )
-        if not folds.is_new.any():
+        self._intercepts[:, step, pair] = folds.intercepts
+        self._is_new[folds.changed, step, pair] = True
+        if not len(folds.changed):
             return
         fold, column = np.divmod(np.flatnonzero((folds.values > 0) != (task.y > 0)), len(task.y))
         self._has_lost[fold, task.rows[column]] = True

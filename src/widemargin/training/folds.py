@@ -17,6 +17,8 @@ from widemargin.training.reductions import Reduction, Task
 from widemargin.training.solved import Solved
 from widemargin.training.trainer import Trainer
 
+_FROM_FIRST = 0, 1.0  # a start: the batch's first solution, unscaled
+
 
 def deal(by_class: Indices, labels: Indices, n_folds: int, rng: np.random.Generator) -> Indices:
     """A fold for each of the rows `by_class`, which spreads every class evenly over the folds."""
@@ -51,7 +53,7 @@ class Folds:
         self.values = np.empty((len(weightings), len(task.rows)))  # of the decision function
         self.coefficients = np.empty(self.values.shape)  # where a row has one variable
         self.intercepts = np.empty(len(weightings))
-        self.is_new = np.empty(len(weightings), bool)  # or it is as it was for the last reduction
+        self.changed = np.arange(len(weightings))  # The others are as for the last reduction.
         self._n_bounded, self._n_support = np.empty((2, len(weightings)))
 
     @property
@@ -62,24 +64,25 @@ class Folds:
 
     def solve(self, reduction: Reduction) -> None:
         factor = reduction.widening(self._reduction) if self._reduction else 0.0
-        # Bounds that hold nothing back can widen without changing the optimum.
-        self.is_new[:] = self._n_bounded != 0 if factor else True
-        for fold in self.shortfalls:
-            self.is_new[fold] = True
-        if not len(due := self.is_new.nonzero()[0]):
-            return
-        if factor and self._batch and self._batch.is_intact:
-            grows = starts.is_held_back(self._n_bounded, self._n_support)
-            self._batch.widen(factor, np.where(grows, factor, 1.0), due)
-        elif together := self._start_batch(reduction):
-            self._batch, self.is_new[:] = together, True
-            together.solve(np.arange(len(self._tasks)))
-        else:
-            self.is_new |= self._batch is not None  # It held their only solutions.
-            self._solve_apart(reduction, self.is_new.nonzero()[0].tolist())
-        self._reduction = reduction
-        if self._batch:
-            self._record_batch(self._batch, reduction)
+        due = everything = np.arange(len(self._tasks))
+        if factor:  # Bounds that hold nothing back can widen without changing the optimum.
+            is_due = self._n_bounded != 0
+            is_due[list(self.shortfalls)] = True
+            due = is_due.nonzero()[0]
+        if len(due):
+            if factor and self._batch and self._batch.is_intact:
+                grows = starts.is_held_back(self._n_bounded, self._n_support)
+                self._batch.widen(factor, np.where(grows, factor, 1.0), due)
+            elif together := self._start_batch(reduction):
+                self._batch, due = together, everything
+                together.solve(due)
+            else:
+                due = everything if self._batch else due  # The batch has their only solutions.
+                self._solve_apart(reduction, due.tolist())
+            self._reduction = reduction
+            if self._batch:
+                self._record_batch(self._batch, reduction)
+        self.changed = due
 
     def _near(self, fold: int) -> Solved | None:
         if not (self._batch and self._reduction):
@@ -88,7 +91,7 @@ class Folds:
         return Solved(self._batch.qp(fold), solution, *self._reduction.read(solution))
 
     def _start_batch(self, reduction: Reduction) -> batch.Batch | None:
-        """A batch for all the folds, if they are small and are read with no more than an offset."""
+        """A batch for all the folds, if they are small. The ν types need a `Solved` to be read."""
         if self._trainer.finds_weights or not self._trainer.is_batched(self.values.shape[1]):
             return None
         problems = []
@@ -96,7 +99,7 @@ class Folds:
             (qp, sums), near = reduction.state(task), self._near(fold)
             if any(sums) or reduction.constant(task):
                 return None
-            start = (0, 1.0) if fold and not near else starts.start(qp, sums, near)
+            start = _FROM_FIRST if fold and not near else starts.start(qp, sums, near)
             problems.append(batch.Problem(qp, sums, self._effort.afresh(), *start))
         level, *others = set(batch.levels_of(self._trainer.grams, problems))
         if others or level is None:

@@ -93,7 +93,7 @@ def cold(qp: QP, sums: list[float], f: Floats | None = None) -> Floats:
 
 def are_isolated(grams: list[Gram], rows: Indices, effort: Effort) -> bool:
     """Whether gamma is so large that K is nearly the identity, judging by some of its rows."""
-    probes = rows[:: len(rows) // 32 + 1]
+    probes = rows[:: len(rows) // 32 + 1].copy()
     if not grams[0].are_far_apart(probes):
         return False
     gram = next((it for it in grams if it.resolves(rows)), grams[-1])

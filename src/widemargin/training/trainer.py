@@ -2,7 +2,6 @@
 
 import functools
 import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -148,7 +147,8 @@ class Trainer:
         sizes, gram = [len(rows) for rows in members if len(rows)], self.grams[0]
         if len(sizes) <= 3 or not self._is_plain:
             return
-        is_scattered = isinstance(gram, SparseGram) and statistics.median(sizes) <= _SMALL_CLASS
+        are_small = np.average(sizes, weights=sizes) <= _SMALL_CLASS
+        is_scattered = are_small and isinstance(gram, SparseGram)
         if is_scattered and self.cache.reserve(8 * sum(sizes) ** 2):
             self.grams[:2] = [Table(self.grams[1], np.concatenate(members), self.team)]
         elif gram.cost > DEAR_VALUE and not self._features:
