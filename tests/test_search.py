@@ -260,12 +260,13 @@ def test_huge_coefficients_leave_no_trace_on_the_next_candidate(together, monkey
     assert_allclose(after["mean_test_score"][place], alone.best_score_, atol=1e-4)
 
 
-def test_a_tube_wider_than_the_data_scores_alike_after_a_narrow_one():
+@pytest.mark.parametrize("options", [{}, {"kernel": "poly", "tol": 1e-7}])
+def test_a_tube_wider_than_the_data_scores_alike_after_a_narrow_one(options):
     rng = np.random.default_rng(10)
     X = rng.normal(size=(200, 5))
     y = np.sin(X[:, 0]) + 0.1 * rng.normal(size=200)
     after, alone = (
-        SVRCV(Cs=[1, 1000], epsilons=epsilons, gammas=[0.2, 0.06]).fit(X, y).cv_results_
+        SVRCV(Cs=[1, 1000], epsilons=epsilons, gammas=[0.2, 0.06], **options).fit(X, y).cv_results_
         for epsilons in ([0, 5], [5])
     )
     assert_allclose(after["mean_test_score"][after["param_epsilon"] == 5], alone["mean_test_score"])

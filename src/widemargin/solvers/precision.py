@@ -237,16 +237,17 @@ class _Run:
         return f
 
     def _sweep_up_dust(self, gram: Gram) -> None:
-        qp, beta = self.qp, self.point.beta
+        """Put variables on the bounds that only rounding keeps them off, if that does no harm."""
+        qp, (beta, f), before = self.qp, self.point, self.state
         # If all are tiny beside their bounds, either they are all dust or C is huge.
-        are_tiny = np.abs(beta).max() < DUST * self.state.reach
-        for reach in [self.state.reach, 0.0] if are_tiny else [0.0]:
+        for reach in [before.reach, 0.0] if np.abs(beta).max() < DUST * before.reach else [0.0]:
             swept = without_dust(qp, beta, self.start, reach)
-            change_of_f = self.effort.product(gram, qp.rows, *qp.by_row(swept - beta))
-            if np.abs(change_of_f).max() < 1e-3 * self.goal:
-                beta[:] = swept
-                self._assess()
+            change = self.effort.product(gram, qp.rows, *qp.by_row(swept - beta))
+            self.point = Iterate(swept, f + change)
+            if self._assess().bound <= max(self.goal, 0.0 if reach else 1.001 * before.bound):
                 return
+        self.point = Iterate(beta, f)
+        self._assess()
 
     def solution(self, grams: list[Gram]) -> Solution:
         if self.finest and self.state.has_dust:
