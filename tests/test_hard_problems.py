@@ -176,3 +176,11 @@ def test_a_regression_target_is_refused_by_classifiers():
     for model in SVC(), LinearSVC():
         with pytest.raises(ValueError, match=r"30,000 distinct values.*use a regressor"):
             model.fit(X, y)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly"])
+@pytest.mark.parametrize("form", [np.array, sp.csr_array])
+def test_empty_rows_of_both_classes_leave_no_hard_margin(kernel, form):
+    X, y = form([[0.0], [0.0], [1.0], [-1.0]]), [0, 1, 0, 1]
+    with pytest.raises(ValueError, match="hard margin"):
+        SVC(kernel=kernel, C=np.inf, max_iter=10**6).fit(X, y)

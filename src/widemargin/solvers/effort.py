@@ -204,7 +204,9 @@ class Watch:
         rows, weights = qp.by_row(point.beta)
         self.rounding = self._gram.rounding(rows, rows, weights)[0].max(initial=0.0)
         # Without bounds, β grows for ever unless the classes can be separated.
-        if self.rounding > 0.05 and qp.is_unbounded():
+        # Rows of zeros have no rounding to show for it.
+        is_vast = self.rounding > 0.05 or np.abs(weights).max(initial=0.0) > 1e270
+        if is_vast and qp.is_unbounded():
             return Outcome.UNBOUNDED
         if not violation > self.rounding / 8:
             return Outcome.IMPRECISE
