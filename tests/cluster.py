@@ -9,6 +9,10 @@ import dask.array as da
 import scipy.sparse as sp
 from distributed import Client, LocalCluster
 
+from benchmarks.cluster import listening
+
+SMALL_CACHE = 0.125  # MB. A few thousand rows then take many rounds, some of them nested.
+
 
 @contextlib.contextmanager
 def started(n_workers=2, **options):
@@ -39,3 +43,14 @@ def held(client):
             break
         time.sleep(0.05)
     return keys
+
+
+def rounds(exchanges):
+    return [it for it in exchanges if it.name == "play_round"]
+
+
+def fit_in_rounds(model, X, y, sample_weight=None, n_chunks=4):
+    with listening() as exchanges:
+        model.fit(chunked(X, n_chunks), y, sample_weight)
+    assert len(rounds(exchanges)) > 1
+    return model
