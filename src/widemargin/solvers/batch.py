@@ -86,7 +86,7 @@ class Batch:
     """Problems that are solved together, at one level of precision."""
 
     def __init__(self, grams: list[Gram], level: int, problems: Sequence[Problem]) -> None:
-        self._grams, self._level, self.problems = grams, level, problems
+        self._grams, self._level, self._problems = grams, level, problems
         self._stack, gram = _stacked(problems), grams[level]
         self._largest = max((it.qp for it in problems), key=lambda qp: len(qp.target))
         self._has_rows = all(it.qp.rows is self._largest.rows for it in problems)
@@ -104,7 +104,7 @@ class Batch:
         return all(it.checkpoint.level == self._level for it in self.handed_over.values())
 
     def solve(self, indices: Indices) -> None:
-        effort, waiting = self.problems[0].effort, indices
+        effort, waiting = self._problems[0].effort, indices
         room = self._room(self._grams[self._level], effort)
         while len(waiting):
             effort.team.check()
@@ -123,13 +123,13 @@ class Batch:
             bounds *= factor
         self._stack.sources[:], self._stack.growths[:] = np.arange(len(counts)), growths
         self.offsets[indices] = 0
-        counts[:, stack.LAST_STEP], counts[:, stack.STEPS] = self.problems[0].effort.last_step(), 0
+        counts[:, stack.LAST_STEP], counts[:, stack.STEPS] = self._problems[0].effort.last_step(), 0
         self.solve(indices)
 
     def qp(self, index: int) -> QP:
         (first, _), (stop, _) = self._stack.ends[index : index + 2].tolist()
         lower, upper = self._stack.qp.lower[first:stop], self._stack.qp.upper[first:stop]
-        return self.problems[index].qp._replace(lower=lower, upper=upper)
+        return self._problems[index].qp._replace(lower=lower, upper=upper)
 
     def solution(self, index: int) -> Solution:
         """One solution, which holds until the batch is solved again."""
@@ -144,7 +144,7 @@ class Batch:
     def _reached(self, index: int) -> tuple[Checkpoint, Effort]:
         """Where a problem stands, and its effort with what it took to get there."""
         (first, first_row), (stop, stop_row) = self._stack.ends[index : index + 2].tolist()
-        effort, counts = self.problems[index].effort, self._stack.counts[index].tolist()
+        effort, counts = self._problems[index].effort, self._stack.counts[index].tolist()
         effort.steps, effort.steps_since_newton = counts[stack.STEPS], counts[stack.SINCE_NEWTON]
         effort.kernel_values += counts[stack.ROWS] * (stop_row - first_row)
         point = Iterate(self.point.beta[first:stop], self.point.f[first_row:stop_row])

@@ -68,9 +68,8 @@ class Cache:
     def share_between_pairs(self, gram: Gram, members: list[Indices]) -> None:
         """Keep the rows within each class, if that is worth it."""
         sizes = np.array([len(rows) for rows in members])
-        if gram.cost * np.median(sizes) > _DEAR_ROW and self.reserve(
-            ClassRows.n_bytes(gram, sizes)
-        ):
+        has_dear_rows = gram.cost * np.median(sizes) > _DEAR_ROW
+        if has_dear_rows and self.reserve(ClassRows.n_bytes(gram, sizes)):
             self.class_rows = ClassRows(gram, members)
 
     def working_set(self, n_variables: int) -> int:

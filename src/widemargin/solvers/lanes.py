@@ -10,7 +10,7 @@ from widemargin.runtime.jit import subroutine
 from widemargin.solvers import selection
 from widemargin.solvers.qp import QP
 
-_N_COUNTS = 7  # `smo` names them.
+N_COUNTS = 7  # `smo` names them.
 SPAN = 2  # registers
 BARRED = 1e30  # keeps a variable from being picked; an infinity could not be tagged
 
@@ -42,7 +42,7 @@ class WorkingSet(NamedTuple):
         return cls(
             choice=selection.Choice.of_size(lanes, n_variables),
             extremes=np.empty((2, 2)),
-            counts=np.zeros(_N_COUNTS, np.intp),
+            counts=np.zeros(N_COUNTS, np.intp),
             variable=variable,
             column=column,
             line=line,

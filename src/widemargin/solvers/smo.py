@@ -15,13 +15,13 @@ from widemargin.kernels.gram import Shortcut
 from widemargin.runtime import simd
 from widemargin.runtime.jit import compiled, inlined, subroutine
 from widemargin.solvers import momentum, selection
-from widemargin.solvers.lanes import BARRED, SPAN, WorkingSet, set_bars
+from widemargin.solvers.lanes import BARRED, N_COUNTS, SPAN, WorkingSet, set_bars
 from widemargin.solvers.qp import QP, Iterate
 
 # Why `advance` returned.
 CONVERGED, NEEDS_ROWS, PAUSED, CRAWLING = range(4)
 # The entries of `WorkingSet.counts`.
-STEPS, ROUNDS, ROWS, SINCE_NEWTON, SLOTS_USED, WORK, MISSING = range(7)
+STEPS, ROUNDS, ROWS, SINCE_NEWTON, SLOTS_USED, WORK, MISSING = range(N_COUNTS)
 
 NEWTON_LIMIT = 2048  # free variables in one Newton step
 _WORK_PER_CALL = 100_000_000  # lanes visited: some tens of milliseconds
