@@ -87,11 +87,10 @@ class LinearTrainer:
         def solve_one(index: int) -> None:
             problem, report = state(index), self.progress.tracker(1 / count, self.tol)
             effort = Effort(self.team, Cache(0), self.tol, self.max_steps, report=report)
-            with np.errstate(all="ignore"):
-                if sparse and isinstance(problem, Margins):
-                    outcome, verdict = lasso.minimise(problem, effort)
-                else:
-                    outcome, verdict = choice.solve(problem, np.zeros(len(problem.target)), effort)
+            if sparse and isinstance(problem, Margins):
+                outcome, verdict = lasso.minimise(problem, effort)
+            else:
+                outcome, verdict = choice.solve(problem, np.zeros(len(problem.target)), effort)
             proven = verdict.shortfall <= self.tol
             certificates[index] = effort.certificate(verdict.state, outcome, proven=proven)
             for place, z in enumerate(verdict.answer.z.reshape(each, -1), index * each):

@@ -16,6 +16,7 @@ _CHEAP_PASS = 1e5  # ns
 _PATIENCE = 4  # rounds in which coordinate descent must halve the shortfall
 
 
+@np.errstate(all="ignore")
 def solve(
     problem: Problem, beta: Floats, effort: Effort, hint: Floats | None = None
 ) -> tuple[Outcome, Verdict]:
@@ -23,20 +24,30 @@ def solve(
 
     `hint` is the z of a like problem.
     """
-    with np.errstate(all="ignore"):
+    passes, outcome = _SHARE * problem.newton_cost(), Outcome.CONVERGED
+    should_descend = passes >= _FEWEST_PASSES and (hint is None or passes == math.inf)
+    unit = float(np.abs(problem.target).sum()) / len(beta)
+    if should_descend or hint is not None or beta.any() or not (unit and effort.max_steps):
         verdict = problem.judge(Point(problem.penalty * problem.combine(beta), beta), effort.tol)
-        passes, outcome = _SHARE * problem.newton_cost(), Outcome.CONVERGED
-        if passes >= _FEWEST_PASSES and (hint is None or passes == math.inf):
+        if should_descend:
             verdict = _descend(problem, verdict, passes, effort)
         if verdict.shortfall > effort.tol:
-            outcome, verdict = _go_on_by_newton(problem, verdict, beta, hint, effort)
-        return outcome, problem.judge(verdict.point, math.inf) if verdict.is_rough else verdict
+            unit = unit or float(np.abs(verdict.residual).mean()) or 1.0
+            outcome, verdict = _go_on_by_newton(problem, verdict, beta, hint, unit, effort)
+    else:  # Judging a start at zero would take as long as solving a small problem.
+        start = Point(np.zeros(len(problem.penalty)), beta)
+        outcome, verdict = newton.minimise(problem, start, unit, math.inf, effort)
+    return outcome, problem.judge(verdict.point, math.inf) if verdict.is_rough else verdict
 
 
 def _go_on_by_newton(
-    problem: Problem, verdict: Verdict, beta: Floats, hint: Floats | None, effort: Effort
+    problem: Problem,
+    verdict: Verdict,
+    beta: Floats,
+    hint: Floats | None,
+    unit: float,
+    effort: Effort,
 ) -> tuple[Outcome, Verdict]:
-    unit = float(np.abs(problem.target).mean() or np.abs(verdict.residual).mean()) or 1.0
     # On unscaled data, the z of a β that is only a little off is far worse than none.
     for z in np.zeros(len(problem.penalty)) if verdict.point.z.any() else None, hint:
         if z is not None and not verdict.primal <= (other := problem.assess(Point(z, beta))).primal:
@@ -45,7 +56,7 @@ def _go_on_by_newton(
         return limit, verdict
     # Coordinate descent that crawls is further off than its violation suggests.
     error = verdict.state.violation * (30 if hint is None else 1)
-    return newton.minimise(problem, verdict, unit, error, effort)
+    return newton.minimise(problem, verdict.point, unit, error, effort)
 
 
 def _descend(problem: Problem, verdict: Verdict, passes: float, effort: Effort) -> Verdict:

@@ -45,7 +45,7 @@ class Features:
             self.width, 1e5 / self.width**0.5
         )
 
-    @property
+    @functools.cached_property
     def pass_cost(self) -> float:
         """Rough ns to multiply one row by a vector."""
         return 5 + self.mean_length * (0.3 if self.is_dense else 0.8)
@@ -83,8 +83,9 @@ class Design:
     ) -> None:
         self.features, self.rows, self.group_starts = features, rows, group_starts
         self.bias, self.team = bias, team
-        self.groups = [slice(*ends) for ends in itertools.pairwise(group_starts)]
+        self.groups = list(itertools.starmap(slice, itertools.pairwise(group_starts.tolist())))
         self.width = features.width + len(self.groups)
+        self._n_parts = len(rows) * features.pass_cost / _WORTH_A_PART  # of a whole pass
 
     def restrict(self, variables: Indices) -> Self:
         """The lines of these (sorted) variables."""
@@ -118,18 +119,19 @@ class Design:
     def times(self, z: Floats) -> Floats:
         """The product with a vector of weights and intercepts."""
         out = np.zeros(len(self.rows))
-        if (n_parts := len(out) * self.features.pass_cost / _WORTH_A_PART) < 2:
+        if self._n_parts < 2:
             loops.dot_lines(self.lines, z, out)
         elif z.any():
-            parts = self._parts(min(64, int(n_parts)))
+            parts = self._parts(min(64, int(self._n_parts)))
             self.team.run(lambda part: loops.dot_lines(self.lines.part(part), z, out[part]), parts)
         return out
 
     def combine(self, weights: Floats, power: int = 0) -> Floats:
         """The weighted sum of the lines, or with a `power` of 1 or 2, of |line| ** power."""
-        used, features = np.count_nonzero(weights != 0), self.features
-        most = min(16, used * features.mean_length / (8 * self.width))
-        n_parts = min(most, used * features.pass_cost / _WORTH_A_PART)
+        if (n_parts := self._n_parts) >= 2:
+            used = np.count_nonzero(weights != 0)
+            most = min(16, used * self.features.mean_length / (8 * self.width))
+            n_parts = min(most, n_parts * used / len(weights))
         add = functools.partial(loops.add_powers, power) if power else loops.add_lines
         return self._sum(add, weights, n_parts, self.width)
 

@@ -20,6 +20,7 @@ _FIRST_CANDIDATES = 256
 _PATIENCE = 20  # steps without a better point
 
 
+@np.errstate(all="ignore")
 def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
     design, hessian = problem.design, Hessian(problem.design)
     n_values = len(design.rows) * design.features.mean_length

@@ -11,6 +11,7 @@ from widemargin.solvers.linear import losses
 
 _MOST_TRIALS = 100  # after which rounding must be hiding the slope
 _FLAT = 0.1  # of the slope at the start
+Step = tuple[float, float, int]  # minus the first slope, the length, and how many variables crossed
 _Bracket = tuple[float, float, float, float]  # a length too short and its slope; one too long
 
 
@@ -49,11 +50,8 @@ def advance(
     direction: Floats,
     change: Floats,
     trail: Trail,
-) -> tuple[float, float, int]:
-    """Move `at`, where `change` is what `direction` does to each line's value.
-
-    Return minus the slope at the start, how far it moved, and how many variables `crossed`.
-    """
+) -> Step:
+    """Move `at`, where `change` is what `direction` does to each line's value."""
     (z, gradient, anchor, residual, beta), (tried, response, crossed) = at, trail
     gain = stiffness = furthest = 0.0
     for j in range(len(z)):
@@ -77,6 +75,8 @@ def advance(
         reach = (band or 1.0) / furthest
         length, bracket = _next_length(trial, length, slope, gain, reach, bracket)
     else:
+        for v in range(len(beta)):
+            response[v] = 0.0
         return gain, 0.0, 0
     for j in range(len(z)):
         z[j] += length * direction[j]

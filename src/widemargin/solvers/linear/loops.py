@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from widemargin.arrays import Floats, Indices, Matrix, Values
 from widemargin.kernels.points import read_only
@@ -113,12 +114,27 @@ def dot_lines(lines: Lines, z: Floats, out: Floats) -> None:
         out[v] = row_dot(X, rows[v], z) + bias * simd.element(z, width + (v >= split))
 
 
+@subroutine
+def _within(weights: Floats, first: int, sign: float) -> int:
+    """A bit for each of the next 32 weights that has this sign, or for a sign of 0, any.
+
+    A branch for each weight would be guessed wrongly so often as to cost more than a short row.
+    """
+    bits = 0
+    for place in range(min(32, len(weights) - first)):
+        weight = simd.element(weights, first + place)
+        bits |= int((weight != 0) & (sign * weight >= 0)) << place
+    return bits
+
+
 @compiled_reduction
 def add_lines(lines: Lines, weights: Floats, out: Floats) -> None:
     """out += weights @ lines."""
     X, rows, width, bias, split = lines
-    for v in range(len(rows)):
-        if weights[v] != 0:
+    for first in range(0, len(rows), 32):
+        bits = _within(weights, first, 0.0)
+        while bits:
+            v, bits = first + trailing_zeros(bits), bits & (bits - 1)
             add_row(X, rows[v], weights[v], out)
             out[width + (v >= split)] += bias * weights[v]
 
@@ -145,8 +161,10 @@ def _add_outer_products(
     if columns is None:
         for sign in (1.0, -1.0):
             count = 0
-            for v in range(len(rows)):
-                if sign * weights[v] > 0:
+            for first in range(0, len(rows), 32):
+                bits = _within(weights, first, sign)
+                while bits:
+                    v, bits = first + trailing_zeros(bits), bits & (bits - 1)
                     line, start = block[count], X.starts[rows[v]]
                     scale = math.sqrt(sign * weights[v])
                     for column in range(width):
@@ -154,7 +172,7 @@ def _add_outer_products(
                     line[len(line) - 1] = line[width] = 0.0
                     line[width + (v >= split)] = scale * bias
                     count += 1
-                if count == len(block) or (count and v == len(rows) - 1):
+                if count > len(block) - 32 or (count and first + 32 >= len(rows)):
                     lapack.add_gram(block, count, sign, out)
                     count = 0
     if columns is not None:

@@ -12,7 +12,7 @@ from widemargin.solvers.linear.line_search import Position
 from widemargin.solvers.linear.problem import Part, Point, Problem, Verdict
 from widemargin.solvers.qp import QP, Iterate, feasible
 
-_WORTH_SHRINKING = 100e3  # ns for one pass
+_WORTH_SHRINKING = 30e3  # ns for one pass
 _LONGEST_SMALL_STEP = 1e6  # ns
 
 

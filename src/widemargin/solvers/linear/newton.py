@@ -13,33 +13,32 @@ import numpy as np
 
 from widemargin.arrays import Floats, Indices
 from widemargin.solvers.effort import Effort, Outcome
-from widemargin.solvers.linear import small
-from widemargin.solvers.linear.line_search import Position, Trail, advance
+from widemargin.solvers.linear import rounds, small
+from widemargin.solvers.linear.line_search import Position, Step, Trail, advance
 from widemargin.solvers.linear.problem import Point, Problem, Verdict
-from widemargin.solvers.linear.small import MOST_STEPS, NARROWING, has_levelled
+from widemargin.solvers.linear.rounds import MOST_STEPS, NARROWING
 
 _PATIENCE = 8  # rounds without a better point
 
 
 def minimise(
-    problem: Problem, verdict: Verdict, unit: float, error: float, effort: Effort
+    problem: Problem, start: Point, unit: float, error: float, effort: Effort
 ) -> tuple[Outcome, Verdict]:
     """Improve on a point until its shortfall is within `tol`.
 
     `unit` is a typical residual, and `error` how far off the residuals may be.
     """
-    (z, beta), tol = verdict.point, effort.tol * min(1.0, unit)
+    (z, beta), tol = start, effort.tol * min(1.0, unit)
     band = float(min(unit, max(error, 1e-3 * unit))) * (not problem.is_smooth)
-    if not (z.any() or problem.target.any()):  # Everything is zero, the violation included.
+    if not (problem.target.any() or z.any()):  # Everything is zero, the violation included.
         band = unit
     best, idle = None, 0
     while True:
         rounded, steps_before = _Rounded.about(problem, z, beta, band), effort.steps
         if best is not None and band:
             rounded.predict()
-        accuracy = 0.05 if band > 0.01 * unit else 1e-12
-        if best is not None or not rounded.hurry(accuracy, tol, effort):
-            rounded.minimise(accuracy, effort)
+        if best is not None or not rounded.hurry(unit, tol, effort):
+            rounded.minimise(unit, effort)
         z, beta, band = rounded.at.z, rounded.at.beta, rounded.band
         verdict = problem.judge(Point(z, beta), effort.tol)
         if effort.report:
@@ -84,25 +83,22 @@ class _Rounded:
         return cls(problem, Position(z.copy(), gradient, anchor.copy(), residual, beta), band)
 
     def predict(self) -> None:
-        """Step as if the anchor's free variables will stay free.
+        """Take the first step of a round."""
+        problem, at, trail = self.problem, self.at, Trail.empty(len(self.at.beta))
+        rounds.drift(problem.box, at, self.band, trail.falls)
+        direction, _ = problem.newton_direction(at.anchor, self.band, problem.combine(trail.falls))
+        self._advance(direction, trail)
 
-        A narrower band throws many of them out, and Newton steps would bring them back one by one.
-        """
-        problem, at = self.problem, self.at
-        drift = problem.respond(at.residual, at.anchor, 1e4 * self.band) - at.anchor
-        direction, _ = problem.newton_direction(at.anchor, self.band, problem.combine(1e4 * drift))
-        self._advance(direction, Trail.empty(len(drift)))
-
-    def hurry(self, accuracy: float, tol: float, effort: Effort) -> bool:
+    def hurry(self, unit: float, tol: float, effort: Effort) -> bool:
         """Take what steps can be taken in compiled code. Say if that is all."""
         if not self.problem.is_small:
             return False
-        self.band, is_done = small.minimise(self.problem, self.at, self.band, accuracy, tol, effort)
+        self.band, is_done = small.minimise(self.problem, self.at, self.band, unit, tol, effort)
         return is_done
 
-    def minimise(self, accuracy: float, effort: Effort) -> None:
-        """Move until a step gains `accuracy` times what the first did."""
-        problem, at, first_gain = self.problem, self.at, 0.0
+    def minimise(self, unit: float, effort: Effort) -> None:
+        """Take the other steps of a round."""
+        problem, at, most_gained = self.problem, self.at, 0.0
         included, trail = np.zeros(len(at.beta), bool), Trail.empty(len(at.beta))
         for _ in range(MOST_STEPS):
             effort.team.check()
@@ -111,18 +107,18 @@ class _Rounded:
             # Variables far from a kink will keep their β, so most steps can do without them.
             if near := problem.near_kinks(at, self.band, included):
                 part, included[near[1]] = self._restrict(*near), True
-                if not part.hurry(accuracy, math.inf, inner := effort.afresh()):
-                    part.minimise(accuracy, inner)
+                if not part.hurry(unit, math.inf, inner := effort.afresh()):
+                    part.minimise(unit, inner)
                 direction, is_exact = part.at.z, True
             else:
                 included[:] = False
                 direction, is_exact = problem.newton_direction(at.beta, self.band, -at.gradient)
             effort.steps += 1
-            gain, length = self._advance(direction, trail)
+            gain, length, _ = step = self._advance(direction, trail)
             is_foreseen = is_exact and not (trail.crossed & ~included).any()
-            first_gain = max(first_gain, length * gain)
-            if not length or is_foreseen or has_levelled(gain, length, accuracy * first_gain):
+            if is_foreseen or rounds.is_over(step, most_gained, self.band, unit):
                 return
+            most_gained = max(most_gained, length * gain)
             included |= trail.crossed & bool(near)
 
     def finish(self, tol: float, effort: Effort) -> Point | None:
@@ -133,7 +129,7 @@ class _Rounded:
         part = self._restrict(*near)
         part.at.z[:] = self.at.z
         if not (ending := part.finish(tol, effort)):
-            if not part.hurry(1e-12, tol, effort.afresh()):
+            if not part.hurry(math.inf, tol, effort.afresh()):
                 return None
             ending = Point(part.at.z, part.at.beta)
         beta[near[1]] = ending.beta
@@ -145,11 +141,8 @@ class _Rounded:
         at = Position(np.zeros(len(z)), gradient.copy(), *(it[variables] for it in each))
         return _Rounded(part, at, self.band)
 
-    def _advance(self, direction: Floats, trail: Trail) -> tuple[float, float]:
+    def _advance(self, direction: Floats, trail: Trail) -> Step:
         problem, at, change = self.problem, self.at, self.problem.times(direction)
-        gain, length, _ = advance(
-            problem.box, problem.penalty, at, self.band, direction, change, trail
-        )
-        if length:
-            at.gradient[:] += problem.combine(trail.falls)
-        return gain, length
+        step = advance(problem.box, problem.penalty, at, self.band, direction, change, trail)
+        at.gradient[:] += problem.combine(trail.falls)
+        return step

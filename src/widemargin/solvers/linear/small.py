@@ -1,6 +1,6 @@
-"""The steps of `newton.py` in one compiled call, for problems on which Python would dominate.
+"""Newton's method in one compiled call, for problems on which Python would dominate.
 
-It has none of the remedies for rounding. Where it would need one it returns, and they take over.
+It has none of the remedies for rounding. Where it would need one it returns to `newton.py`.
 """
 
 from typing import NamedTuple
@@ -11,12 +11,9 @@ from widemargin.arrays import Floats
 from widemargin.runtime import lapack
 from widemargin.runtime.jit import compiled_reduction, subroutine
 from widemargin.solvers.effort import Effort
-from widemargin.solvers.linear import hessians, loops, losses
+from widemargin.solvers.linear import hessians, loops, losses, rounds
 from widemargin.solvers.linear.line_search import Position, Trail, advance
 from widemargin.solvers.linear.problem import Problem
-
-NARROWING = 0.2  # of the band, in each round
-MOST_STEPS = 200  # in one call
 
 
 class _Work(NamedTuple):
@@ -30,13 +27,13 @@ class _Work(NamedTuple):
 
 
 def minimise(
-    problem: Problem, at: Position, band: float, accuracy: float, tol: float, effort: Effort
+    problem: Problem, at: Position, band: float, unit: float, tol: float, effort: Effort
 ) -> tuple[float, bool]:
     """Move `at`, round after round. Return the last band, and whether it seems within `tol`."""
     n, width, design = len(at.beta), len(at.z), problem.design
     (summed, factor), (rates, change) = np.zeros((2, width, width)), np.zeros((2, n))
     work = _Work(summed, rates, factor, design.new_block(), np.empty(width), change, Trail.empty(n))
-    limits = accuracy, tol, min(effort.last_step(fewest=1) - effort.steps, MOST_STEPS)
+    limits = unit, tol, min(effort.last_step(fewest=1) - effort.steps, rounds.MOST_STEPS)
     terms = design.lines, problem.box, problem.penalty
     band, steps, is_done = _rounds(*terms, at, band, work, limits)
     effort.steps += steps
@@ -53,51 +50,42 @@ def _rounds(
     work: _Work,
     limits: tuple[float, float, int],
 ) -> tuple[float, int, bool]:
-    (z, gradient, anchor, residual, beta), (accuracy, tol, most_steps) = at, limits
-    direction, change, weights = work.direction, work.change, work.trail.falls
-    first_band, first_gain, is_new_round = band, 0.0, False
-    for step in range(1, most_steps + 1):
+    (z, gradient, anchor, residual, beta), (unit, tol, most_steps) = at, limits
+    direction, change, falls = work.direction, work.change, work.trail.falls
+    first_band, most_gained, is_prediction = band, 0.0, False
+    for count in range(1, most_steps + 1):
         for j in range(len(z)):
-            direction[j] = 0.0 if is_new_round else -gradient[j]
-        if is_new_round:  # See `predict` in newton.py.
-            losses.respond(box, residual, anchor, 1e4 * band, weights)
-            for v in range(len(beta)):
-                weights[v] = 1e4 * (weights[v] - anchor[v])
-            loops.add_lines(lines, weights, direction)
-        if not _factorise(lines, box, penalty, anchor if is_new_round else beta, band, work):
-            return band, step - 1, False
+            direction[j] = 0.0 if is_prediction else -gradient[j]
+        if is_prediction:
+            rounds.drift(box, at, band, falls)
+            loops.add_lines(lines, falls, direction)
+        if not _factorise(lines, box, penalty, anchor if is_prediction else beta, band, work):
+            return band, count - 1, False
         lapack.solve_factored(work.factor, direction)
         loops.dot_lines(lines, direction, change)
-        gain, length, n_crossed = advance(box, penalty, at, band, direction, change, work.trail)
-        if length:
-            loops.add_lines(lines, weights, gradient)
-        first_gain = 0.0 if is_new_round else max(first_gain, length * gain)
-        if is_new_round or (n_crossed and not has_levelled(gain, length, accuracy * first_gain)):
-            is_new_round = False
+        step = advance(box, penalty, at, band, direction, change, work.trail)
+        loops.add_lines(lines, falls, gradient)
+        gain, length, n_crossed = step
+        if is_prediction or (n_crossed and not rounds.is_over(step, most_gained, band, unit)):
+            most_gained = 0.0 if is_prediction else max(most_gained, length * gain)
+            is_prediction = False
             continue
 
         violation, primal, gap, _, _ = losses.measure(box, residual, beta)
         for j in range(len(z)):
             primal += penalty[j] * z[j] * z[j] / 2
         if tol == np.inf or (violation <= tol and gap <= tol * abs(primal)):
-            return band, step, True
+            return band, count, True
         if not band > 1e-5 * first_band:
-            return band, step, False
-        band, is_new_round = band * NARROWING, True
-        accuracy = accuracy if band > 0.01 * first_band else 1e-12
+            return band, count, False
+        band, is_prediction = band * rounds.NARROWING, True
         for v in range(len(beta)):
             anchor[v] = beta[v]
         losses.respond(box, residual, anchor, band, beta)
         for v in range(len(beta)):
-            weights[v] = anchor[v] - beta[v]
-        loops.add_lines(lines, weights, gradient)
+            falls[v] = anchor[v] - beta[v]
+        loops.add_lines(lines, falls, gradient)
     return band, most_steps, False
-
-
-@subroutine
-def has_levelled(gain: float, length: float, enough: float) -> bool:
-    """A short step says little about what is left to gain."""
-    return length > 0.3 and gain < enough
 
 
 @subroutine
