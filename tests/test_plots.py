@@ -33,6 +33,7 @@ from widemargin import (
     datasets,
     explain,
     plot,
+    train,
 )
 
 QUADRATIC = {"kernel": "poly", "degree": 2, "gamma": 1, "coef0": 1, "tol": 1e-8}
@@ -370,3 +371,18 @@ def test_a_search_is_found_at_the_end_of_a_pipeline():
     model = make_pipeline(StandardScaler(), GridSearchCV(SVC(), {"C": [0.01, 1]}, cv=2))
     (line,) = plot.search(model.fit(*overlapping())).lines
     assert_allclose(line.get_ydata(), model[-1].cv_results_["mean_test_score"])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_table_models_numbers_are_drawn_as_it_reads_them(frame):
+    numbers = (1000 * (CLOUDS + 20)).round()
+    cells = {
+        "price": [f"{it:,.0f}".replace(",", ".") for it in numbers[:, 0]],
+        "weight": [f"{it:.0f} kg" for it in numbers[:, 1]],
+    }
+    rows = frame(cells | {"side": SIDES})
+    model = train(rows, "side", decimal=",", folds=0)
+    ax = plot.boundary(model, rows, "side", features=["price", "weight"])
+    assert_array_equal(marked(ax, "+1"), numbers[SIDES > 0])
+    line = pd.DataFrame(np.concatenate(level_lines(ax, 0)), columns=list(cells))
+    assert_allclose(model.decision_function(line), 0, atol=2e-3)

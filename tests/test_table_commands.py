@@ -248,3 +248,53 @@ def test_whatever_the_csv_module_writes_is_read_back(tmp_path, notes, delimiter)
         csv.writer(file, delimiter=delimiter).writerows([["n", "note", "size"], *rows])
     frame = reading.TableFile(tmp_path / "data.csv", reading.Dialect(quotes=True)).whole()
     assert (list(frame.columns), frame.to_numpy().tolist()) == (["n", "note", "size"], rows)
+
+
+def test_true_and_false_mean_the_same_with_their_type_and_as_text(command):
+    rows = ROWS.assign(member=ROWS["spend"] > 4000)
+    rows.to_parquet("typed.parquet")
+    rows.to_csv("written.csv", index=False)
+    rows.to_excel("book.xlsx", index=False)
+    command(f"train typed.parquet {TRAIN} -o model")
+    expected = command("predict model typed.parquet --probabilities")
+    for name in "written.csv", "book.xlsx":
+        assert command(f"predict model {name} --probabilities") == expected
+    text(changed(9, 2, "TRUE"))("stray.csv")
+    command(f"train written.csv {TRAIN} --drop member -o model")
+    assert "'TRUE' is not a finite number" in command.fails("predict model stray.csv")
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_an_estimator_without_names_takes_the_other_columns_in_order(command, header):
+    rows = ROWS[["stays", "income", "spend"]]
+    X, y = rows[["income", "spend"]].to_numpy(), rows["stays"].to_numpy()
+    widemargin.save(bare := widemargin.SVC().fit(X, y), "bare")
+    rows.to_csv("data.csv", index=False, header=header)
+    scores = command.json("evaluate bare data.csv -t 1")["scores"]
+    assert (scores["rows"], scores["metrics"]["accuracy"]["value"]) == (120, bare.score(X, y))
+    found = predictions(command("predict bare data.csv --id 1"))
+    assert found["prediction"].tolist() == bare.predict(X).tolist()
+    assert "3 features, but bare takes 2" in command.fails("predict bare data.csv")
+
+
+def test_an_estimator_with_names_finds_its_columns(command):
+    X = ROWS[["spend", "income"]]
+    widemargin.save(bare := widemargin.SVR(C=1000).fit(X, ROWS["id"]), "bare")
+    text(GERMAN)("data.csv")
+    r2 = command.json("evaluate bare data.csv -t id")["scores"]["metrics"]["r2"]["value"]
+    assert r2 == pytest.approx(bare.score(X, ROWS["id"]))
+    text(changed(9, 2, ""))("gap.csv")
+    assert "row 9, column 'income': '' is missing" in command.fails("predict bare gap.csv")
+
+
+def test_a_one_class_models_labels_may_be_spelt_in_any_way(command):
+    X = ROWS[["income", "spend"]]
+    widemargin.save(bare := widemargin.OneClassSVM().fit(X), "bare")
+    X.assign(y=np.where(bare.predict(X) > 0, "+1", "-1.0")).to_csv("data.csv", index=False)
+    scores = command.json("evaluate bare data.csv -t y")["scores"]
+    assert scores["metrics"]["accuracy"]["value"] == 1
+
+
+def test_a_format_that_is_not_read_is_named(command):
+    ROWS.to_json("data.json")
+    assert ".json files are not read" in command.fails("train data.json -t stays")

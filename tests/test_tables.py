@@ -208,3 +208,51 @@ def test_any_cell_is_a_number_a_word_or_an_error_that_names_it(written):
         assert "column 'x'" in str(error)  # noqa: PT017
     else:
         assert np.isfinite(values).tolist() == [any(map(str.isdigit, text)) for text in written]
+
+
+def test_the_category_type_holds_whatever_the_cells_spell():
+    rows = customers().assign(zone=np.arange(120) % 30 * 7, kind=np.arange(120) % 12 * 10)
+    typed = rows.astype({"id": "category", "zone": "category", "kind": "category"})
+    model = train(typed, "kind", folds=0)
+    assert (decisions(model)["zone"][0], decisions(model)["id"][0]) == ("categories", "left out")
+    asked = train(rows, "kind", task="classification", categorical="zone", folds=0)
+    np.testing.assert_array_equal(model.decision_function(rows), asked.decision_function(typed))
+    assert decisions(train(typed, "kind", numeric="zone", folds=0))["zone"][0] == "numbers"
+
+
+def test_a_number_can_stand_for_a_gap():
+    rows = customers()
+    expected = train(rows, "spend", folds=0).predict(rows)
+    coded = rows.fillna({"age": -999})
+    for missing in -999, [-999, "NA"]:
+        model = train(coded, "spend", missing=missing, features=None, folds=0)
+        np.testing.assert_array_equal(model.predict(coded), expected)
+
+
+def test_fitting_again_drops_the_old_fits_scores():
+    model, later = train(customers(), "stays", tune=True, folds=1), customers(seed=1)
+    assert {"summary_", "search_"} <= set(vars(model))
+    assert not {"summary_", "search_"} & set(vars(model.fit(later, later["stays"])))
+
+
+SPARSE, LABELS = sp.random(40, 5, density=0.6, format="csr", random_state=0), np.arange(40) % 2
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda rows: train(rows, None), "target must be the name of a column"),
+        (lambda rows: train(rows[:1], "stays"), "two rows or more, but the table has 1"),
+        (lambda rows: train(rows, "stays", folds=2.5), "'folds' parameter of train must be"),
+        (lambda rows: train(rows, "spend", C="big"), "'C' parameter of SVR must be"),
+        (lambda rows: train(rows, "stays", test="test.csv"), "(?s)it is a str.*the test rows"),
+        (lambda rows: train(rows, "stays", folds=0).predict(rows.iloc[0]), "it is a Series"),
+        (lambda _: train(SPARSE, LABELS, test=SPARSE), r"must be a pair \(X, y\)"),
+        (lambda _: train(SPARSE, LABELS, test=(2 * SPARSE, LABELS[:9])), r"40 rows.*\(9,\)"),
+        (lambda _: train(SPARSE, LABELS, folds=0).predict(np.ones(5)), "Expected 2D array"),
+    ],
+    ids=range(9),
+)
+def test_a_wrong_argument_is_named(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call(customers())

@@ -105,14 +105,15 @@ def _train(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("scores").add_argument
     add(
         "--folds",
-        type=int,
+        type=_between(0, math.inf, int),
         metavar="N",
         help="default: 5, or 1 for large data; 1 holds out a fifth, and 0 scores nothing",
     )
     add("--test", metavar="FILE", help="score on these rows instead")
     add("--test-sheet", metavar="NAME", help="the sheet to score on, in --test or else in DATA")
     add("--group", metavar="COLUMN", help="hold out together the rows that share a value here")
-    add("--seed", type=int, default=0, metavar="N", help="shuffles the folds (default: 0)")
+    seed = _between(0, 2**32 - 1, int)
+    add("--seed", type=seed, default=0, metavar="N", help="shuffles the folds (default: 0)")
     _reading(parser)
 
 
@@ -172,10 +173,10 @@ def _reading(parser: argparse.ArgumentParser) -> None:
     add("--keep-last-row", action="store_true", help="even if it starts with Total or Sum")
 
 
-def _between(low: float, high: float) -> Callable[[str], float]:
+def _between(low: float, high: float, kind: type[float] = float) -> Callable[[str], float]:
     def number(text: str) -> float:
-        if not low <= (value := float(text)) <= high:
-            raise argparse.ArgumentTypeError(f"{text} is not between {low:g} and {high:g}")
+        if not low <= (value := kind(text)) <= high:
+            raise argparse.ArgumentTypeError(f"{text} is not between {low} and {high}")
         return value
 
     return number

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from widemargin.cli import inputs, printing
+from widemargin.cli import printing, saved
 from widemargin.formats.libsvm_data import stacked
 from widemargin.kernels.given import take_rows
 from widemargin.runtime.files import check_outputs
@@ -17,19 +17,19 @@ from widemargin.tables.predicting import Predictor
 
 def run(settings: Namespace) -> None:
     check_outputs([settings.report], [settings.model, settings.data])
-    saved = inputs.SavedModel(settings.model)
-    predictor = Predictor(saved.svm, False, settings.threshold, settings.positive)
-    labels, predictions, kept = [], [], []
+    loaded = saved.load(settings.model)
+    predictor = Predictor(loaded.svm, False, settings.threshold, settings.positive)
+    task, labels, predictions, kept = loaded.task, [], [], []
     with reading.naming(settings.data):
-        for part in saved.read(settings, settings.target or ""):
+        for part in loaded.read(settings, labelled=True):
             labels.append(part.target)
             predictions.append(predictor.columns(part.features)[0].to_numpy())
-            kept += [part.X] if settings.report else []
-        known, y = targets.read_target(
-            pd.concat(labels), saved.task, saved.missing, predictor.classes
-        )
-        targets.require_common_labels(y, predictor.classes)
-    baseline = saved.summary.get("baseline", scoring.trivial_prediction(y, saved.task))
+            if settings.report:
+                kept.append(part.X)
+        known, y = targets.read_target(pd.concat(labels), task, loaded.missing, loaded.classes)
+        targets.require_common_labels(y, loaded.classes)
+    recorded = getattr(loaded.model, "summary_", {})
+    baseline = recorded.get("baseline", scoring.trivial_prediction(y, task))
     trial = scoring.Trial(y, np.concatenate(predictions)[known], baseline)
     if settings.report:
         from widemargin.views.report import report
@@ -37,14 +37,14 @@ def run(settings: Namespace) -> None:
         X = take_rows(_joined(kept), np.flatnonzero(known))
         rule = printing.describe_rule(predictor.rule())
         predicted = trial.predicted if rule else None
-        report(saved.model, X, y, settings.report, test=(X, y), predictions=predicted, rule=rule)
+        report(loaded.model, X, y, settings.report, test=(X, y), predictions=predicted, rule=rule)
     summary = {
-        "task": saved.task,
+        "task": task,
         "rows": len(y),
         "rows_without_target": len(known) - len(y),
         "baseline": baseline,
-        "scores": {"method": settings.data, **scoring.score([trial], saved.task)},
-        "warnings": saved.warnings,
+        "scores": {"method": settings.data, **scoring.score([trial], task)},
+        "warnings": loaded.warnings,
         "report": settings.report,
     }
     printing.show(summary | predictor.rule(), settings.json)

@@ -9,7 +9,7 @@ from typing import TextIO
 
 import pandas as pd
 
-from widemargin.cli import inputs, printing
+from widemargin.cli import printing, saved
 from widemargin.runtime.files import check_outputs, replacing
 from widemargin.tables import columns, reading
 from widemargin.tables.predicting import Predictor, write_columns
@@ -24,16 +24,16 @@ def run(settings: Namespace) -> None:
     if settings.json and not settings.output:
         raise ValueError("--json needs -o, since both would go to standard output")
     check_outputs([settings.output], [settings.model, settings.data])
-    saved, n_rows = inputs.SavedModel(settings.model), 0
-    predictor = Predictor(saved.svm, settings.probabilities, settings.threshold, settings.positive)
+    loaded, n_rows = saved.load(settings.model), 0
+    predictor = Predictor(loaded.svm, settings.probabilities, settings.threshold, settings.positive)
     with reading.naming(settings.data), _opened(settings.output) as file:
-        for part in saved.read(settings):
+        for part in loaded.read(settings, labelled=False):
             table = predictor.columns(part.features)
             table = _carried(part.written, settings.id, [str(it.name) for it in table]) + table
             write_columns(file, table, "\t" if suffix == ".tsv" else ",", first=not n_rows)
             n_rows += len(part.written)
     if settings.output:
-        summary = {"rows": n_rows, "output": settings.output, "warnings": saved.warnings}
+        summary = {"rows": n_rows, "output": settings.output, "warnings": loaded.warnings}
         printing.show(summary | predictor.rule(), settings.json)
 
 

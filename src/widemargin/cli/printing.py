@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.formats.text import counted
 from widemargin.tables.kinds import CATEGORIES, LEFT_OUT, NUMBERS
 from widemargin.views.document import Table
 
@@ -151,7 +152,7 @@ def _svm_lines(svm: dict[str, Any], is_tuned: bool) -> Iterator[str]:
 
 
 def _score_lines(scores: dict[str, Any], baseline: Any, task: str) -> Iterator[str]:
-    yield f"\nScores on {scores['rows']:,} rows, from {scores['method']}"
+    yield f"\nScores on {counted(scores['rows'], 'row')}, from {scores['method']}"
     for key, text in _REPEATS.items():
         if scores.get(key):
             yield textwrap.fill(text.format(scores[key]), 100)

@@ -55,3 +55,7 @@ def fault(path: PathLike, line: int, token: str, problem: str) -> FormatError:
 def quoted(text: str) -> str:
     """For a message, which a long cell must not swamp."""
     return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -41,8 +41,9 @@ class Missing:
     among_numbers: tuple[str, ...] = _NO_NUMBER  # in lower case
 
     @classmethod
-    def of(cls, texts: Collection[str], but: Collection[str]) -> Self:
-        texts, but = ([it] if isinstance(it, str) else it for it in (texts, but))
+    def of(cls, texts: Any, but: Any) -> Self:
+        """Each is one text or number, or several."""
+        texts, but = (list(map(str, [it] if np.isscalar(it) else it)) for it in (texts, but))
         lower = {text.lower() for text in but}
         return cls(
             tuple(text for text in texts if text not in but),
@@ -65,6 +66,10 @@ def cell_error(column: pd.Series, position: int, problem: str) -> TableError:
 
 def has_numeric_type(column: pd.Series) -> bool:
     return column.dtype.kind in "iuf"
+
+
+def has_category_type(dtype: Any) -> bool:
+    return isinstance(dtype, pd.CategoricalDtype)
 
 
 def exact_numbers(texts: Texts) -> Floats | None:
@@ -116,10 +121,16 @@ def _codes(missing: Missing) -> list[float]:
 
 
 def require_number_block(frame: pd.DataFrame, missing: Missing) -> Floats:
+    """A column of nothing but True and False is 1 and 0, as it is when it has their type."""
     values, is_word = _number_block(frame, missing)
-    if is_word.any():
-        place, position = np.argwhere(is_word)[0].tolist()
-        raise cell_error(frame.iloc[:, place], position, "is not a finite number")
+    for place in np.flatnonzero(is_word.any(axis=1)):
+        column, wrong = frame.iloc[:, place], is_word[place]
+        if np.isnan(values[place]).all():
+            words = pc.utf8_lower(trimmed(column))
+            values[place, wrong] = is_among(words, ["true"])[wrong]
+            wrong = wrong & ~is_among(words, ["true", "false"])
+        if wrong.any():
+            raise cell_error(column, int(wrong.argmax()), "is not a finite number")
     return values.T
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from widemargin.estimators import dask_input
@@ -36,7 +37,11 @@ def as_frame(table: Any) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame):
         return table
     dask_input.refuse(table, "Preparing a raw table", "Give the numbers to SVC or SVR")
-    return table.to_pandas() if hasattr(table, "to_pandas") else pd.DataFrame(table)
+    if isinstance(table, list | dict | np.ndarray):
+        return pd.DataFrame(table)
+    if hasattr(table, "to_pandas") and hasattr(table, "columns"):
+        return table.to_pandas()
+    raise TypeError(f"The table must be a data frame, but it is a {type(table).__name__}.")
 
 
 def named(table: Any, layout: Layout | None = None) -> pd.DataFrame:
@@ -70,6 +75,11 @@ def find(names: Collection[str], wanted: str) -> str:
     close = get_close_matches(wanted, names, 1, 0.7)
     hint = f"did you mean {close[0]!r}?" if close else listed(names)
     raise TableError(f"there is no column {wanted!r}; {hint}")
+
+
+def find_all(names: Collection[str], wanted: Collection[str]) -> list[str]:
+    present = dict.fromkeys(names)
+    return [find(present, name) for name in wanted]
 
 
 def listed(names: Collection[str]) -> str:

@@ -96,10 +96,3 @@ class Drift:
                     f"{self._n_blank:,} of {self._n_rows:,} rows have no value in any column in use"
                 )
         return found
-
-
-def warnings_about(taken: Any, preparation: Preparation | SparsePreparation) -> list[str]:
-    """For a whole table, as the preparation's `take` gave it."""
-    drift = Drift(preparation)
-    drift.add(taken)
-    return drift.warnings()

@@ -38,6 +38,7 @@ class Recipe:
             raise ValueError(
                 f"{unknown.pop()} is not a parameter of {self.task} by {kind.__name__}"
             )
+        kind(**self.parameters)._validate_params()
 
     def fit(self, X: Any, y: Values, groups: Indices | None, *, probability: bool) -> TableModel:
         preparation = clone(self.preparation)

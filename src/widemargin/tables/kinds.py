@@ -32,10 +32,19 @@ _SORTING = Decision(LEFT_OUT, "may number rows sorted by class; --numeric keeps 
 _UNLIKE_UNITS = "numbers with unlike units; give them one unit to use them as numbers"
 
 
+def decide_by_type(frame: pd.DataFrame, missing: cells.Missing) -> dict[str, Decision]:
+    """For the columns whose type says that they are not numbers, whatever their cells spell."""
+    types = frame.dtypes.to_dict()
+    decisions = {name: Decision(LEFT_OUT, "dates") for name in types if types[name].kind in "mM"}
+    names = [name for name in types if cells.has_category_type(types[name])]
+    for name, texts in zip(names, texts_by_column(frame[names]), strict=True):
+        decisions[name] = _decide_on_words(texts, "", missing)
+    return decisions
+
+
 def decide(frame: pd.DataFrame, target: pd.Series, missing: cells.Missing) -> dict[str, Decision]:
-    dates = [name for name, dtype in frame.dtypes.items() if dtype.kind in "mM"]
-    decisions, frame = dict.fromkeys(dates, Decision(LEFT_OUT, "dates")), frame.drop(columns=dates)
-    words = {}
+    """From the cells, whose numbers are in plain notation."""
+    decisions, words = {}, {}
     for (name, column), numbers in zip(
         frame.items(), cells.numbers_by_column(frame, missing), strict=True
     ):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
-from widemargin.arrays import Values
+from widemargin.arrays import Matrix, Values
 from widemargin.kernels.given import take_rows
 from widemargin.tables import cells, columns, heading, repeats, targets
 from widemargin.tables.notation import Notation, Written
@@ -19,6 +19,13 @@ class Labelled(NamedTuple):
 
     def where(self, chosen: Values) -> "Labelled":
         return Labelled(take_rows(self.X, np.flatnonzero(chosen)), self.y[chosen])
+
+
+class HeldOut(NamedTuple):
+    """Test rows that are no copies of training rows."""
+
+    rows: Labelled
+    counts: dict[str, int]  # of those that were like a training row, for the summary
 
 
 class Targets(NamedTuple):
@@ -38,6 +45,13 @@ def read_targets(
     return Targets(*targets.read_target(column, task, missing, classes))
 
 
+def sparse_rows(X: Any, y: Any) -> tuple[Matrix, pd.Series]:
+    X = sp.csr_array(X)
+    if (shape := np.shape(y)) != (X.shape[0],):
+        raise ValueError(f"The matrix has {X.shape[0]} rows, but its targets have shape {shape}.")
+    return X, pd.Series(y, name="label")
+
+
 def read_labelled(data: Any, preparation: Any, classes: Values | None) -> Labelled:
     """From a `Written` table or a sparse (X, y)."""
     if isinstance(data, Written):
@@ -46,15 +60,14 @@ def read_labelled(data: Any, preparation: Any, classes: Values | None) -> Labell
         column = frame[columns.find(frame.columns, preparation.layout.target)]
         X = preparation.take(frame, notation)
     else:
-        X, column, notation = sp.csr_array(data[0]), pd.Series(data[1], name="label"), None
+        (X, column), notation = sparse_rows(*data), None
     known, y = read_targets(column, preparation, classes, notation)
     targets.require_common_labels(y, classes)
     return Labelled(take_rows(X, np.flatnonzero(known)), y)
 
 
-def held_out(test: Labelled, training: Labelled) -> tuple[Labelled, dict[str, int]]:
-    """The test rows that are no copies of training rows, and counts for the summary."""
+def held_out(test: Labelled, training: Labelled) -> HeldOut:
     seen, are_copies = repeats.overlap(*training, *test)
     if are_copies:
-        return test.where(~seen), {"copies_left_out": int(seen.sum())}
-    return test, {"also_in_training": int(seen.sum())}
+        return HeldOut(test.where(~seen), {"copies_left_out": int(seen.sum())})
+    return HeldOut(test, {"also_in_training": int(seen.sum())})

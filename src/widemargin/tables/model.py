@@ -1,14 +1,13 @@
 """A model that takes raw tables."""
 
 import warnings
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from widemargin.tables import labelled, targets
-from widemargin.tables.drift import warnings_about
+from widemargin.tables.drift import Drift
 
 
 class TableModel(Pipeline):
@@ -35,14 +34,27 @@ class TableModel(Pipeline):
     def svm(self) -> Any:
         return self.steps[-1][1]
 
-    def predict(self, X: Any, **parameters: Any) -> Any:
+    def fit(self, X: Any, y: Any = None, **parameters: Any) -> Self:
+        """Fit both steps again. The summary and the search were of the old fit, and are dropped."""
+        for name in "summary_", "search_":
+            if hasattr(self, name):
+                delattr(self, name)
+        return super().fit(X, y, **parameters)
+
+    def predict(self, X: Any) -> Any:
         """A prediction for each row. It warns of columns that are unlike the training rows."""
-        if hasattr(self, "summary_"):  # A clone that was fitted on one fold has seen too little.
-            taken = self.preparation.take(X)
-            for message in warnings_about(taken, self.preparation):
-                warnings.warn(message, stacklevel=2)
-            X = taken if isinstance(taken, pd.DataFrame) else X  # It need not be read again.
-        return super().predict(X, **parameters)
+        if not hasattr(self, "summary_"):  # It may have been fitted on one fold, and seen little.
+            return super().predict(X)
+        predicted, drift = self.predict_and_compare(X)
+        for message in drift:
+            warnings.warn(message, stacklevel=2)
+        return predicted
+
+    def predict_and_compare(self, X: Any) -> tuple[Any, list[str]]:
+        """The predictions, and how the rows are unlike the training rows."""
+        taken, drift = self.preparation.take(X), Drift(self.preparation)
+        drift.add(taken)
+        return self.svm.predict(self.preparation.encode(taken)), drift.warnings()
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy or R². The targets are read as in training, and rows without one are skipped."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import check_array
 
 from widemargin.arrays import Floats, Indices, Matrix, Values
 from widemargin.tables import cells, columns
@@ -102,15 +103,22 @@ class Preparation(TransformerMixin, BaseEstimator):
     def take(self, X: Any, notation: Notation | None = None) -> pd.DataFrame:
         """The columns in use, under their training names: numbers as floats, then categories."""
         frame, numeric = columns.named(X, self.layout), self.names_of(NUMBERS)
-        present = dict.fromkeys(frame.columns)
 
         def chosen(names: list[str]) -> pd.DataFrame:
-            return frame[[columns.find(present, it) for it in names]].set_axis(names, axis=1)
+            return frame[columns.find_all(frame.columns.tolist(), names)].set_axis(names, axis=1)
 
-        witnesses = [it for it in self.habits.marks if it in present and it not in self.kinds]
+        witnesses = [it for it in self.habits.marks if it not in self.kinds and it in frame.columns]
         notation = notation or Notation(habits=self.habits)
         plain = notation.rewrite(chosen(numeric + witnesses), set(witnesses))
         return self.joined(plain.iloc[:, : len(numeric)], chosen(self.names_of(CATEGORIES)))
+
+    def with_plain_numbers(self, X: Any) -> pd.DataFrame:
+        """A copy of a data frame, in which the numbers in use are floats as `take` reads them."""
+        frame, numeric = columns.as_frame(X), self.names_of(NUMBERS)
+        names = columns.named(frame, self.layout).columns
+        places = names.get_indexer(columns.find_all(names.tolist(), numeric))
+        numbers = self.take(frame)[numeric].set_axis(frame.columns[places], axis="columns")
+        return pd.concat([numbers, frame.drop(columns=numbers.columns)], axis=1)[frame.columns]
 
     def joined(self, plain: pd.DataFrame, categories: pd.DataFrame) -> pd.DataFrame:
         """As `take`, from numbers that are in plain notation already."""
@@ -200,7 +208,7 @@ class SparsePreparation(TransformerMixin, BaseEstimator):
 
     def take(self, X: Any) -> Matrix:
         """The columns in use, side by side."""
-        entries = sp.coo_array(X if sp.issparse(X) else np.asarray(X, np.float64))
+        entries = sp.coo_array(check_array(X, accept_sparse=True))
         places = pd.Index(self.columns_).get_indexer(pd.Index(entries.col))
         kept = (places >= 0) & (entries.data != 0)
         shape = entries.shape[0], len(self.columns_)

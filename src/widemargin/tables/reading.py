@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import re
+import stat
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -12,11 +13,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from widemargin.formats.text import FormatError, open_text, quoted, suffix_of
+from widemargin.formats.text import FormatError, counted, open_text, quoted, suffix_of
 from widemargin.runtime.files import PathLike
 from widemargin.tables import body, columns, heading, parquet, sources
 from widemargin.tables.cells import TableError
-from widemargin.tables.notation import Written
+from widemargin.tables.notation import Habits, Notation, Written
 from widemargin.tables.sources import Record
 
 _SUFFIXES = {
@@ -25,6 +26,7 @@ _SUFFIXES = {
     "xlsx": (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"),
     "libsvm": (".libsvm", ".svm", ".svmlight"),
 }
+_UNREAD_SUFFIXES = ".json", ".jsonl", ".feather", ".arrow", ".npy", ".pkl", ".sav", ".dta"
 _LIBSVM_LINE = re.compile(r"^[ \t]*[-+.\d]+[ \t]+(qid|\d+):[^\s:,;]+(\s|$)", re.MULTILINE)
 _UNLABELLED_LIBSVM = re.compile(r"\s*(\d+:[-+.\deE]+(\s+|$))+$")
 _PART_CELLS, _FEWEST_PART_ROWS, _HEAD_ROWS = 1 << 18, 1024, 100
@@ -56,11 +58,13 @@ def naming(path: PathLike, kind: type[TableError] = TableError) -> Iterator[None
 
 
 def format_of(path: PathLike, dialect: Dialect) -> str:
-    if Path(path).stat() and not Path(path).is_file():
+    if not stat.S_ISREG(Path(path).stat().st_mode):
         raise FormatError(f"{path} is not a regular file")
     named = (name for name, suffixes in _SUFFIXES.items() if suffix_of(path) in suffixes)
     if found := dialect.format or next(named, None):
         return found
+    if (suffix := suffix_of(path)) in _UNREAD_SUFFIXES:
+        raise FormatError(f"{path}: {suffix} files are not read: save it as CSV or Parquet")
     with open_text(path) as text:
         start = text.read(1 << 16)
     if not start:
@@ -85,11 +89,13 @@ class TableFile:
         keep_empty: bool = False,
     ) -> None:
         self.has_header, self.notes = True, []
-        self.skipped: Counter[str] = Counter()
+        self._skipped: Counter[str] = Counter()
+        self._doubts: list[str] = []
         self._dialect, self._keep_empty = dialect, keep_empty
         delimiter = None
         if (kind := format_of(path, dialect)) == "parquet":
             self._parts = parquet.parts(path, _part_length)
+            self.notes.append("Parquet")
         else:
             if kind == "xlsx":
                 sheet, records = sources.sheet_records(path, dialect.sheet)
@@ -101,22 +107,26 @@ class TableFile:
             self._parts = self._below_heading(records, expected, layout)
         self._delimiter = delimiter
 
-    def written(self, frame: pd.DataFrame | None = None) -> Written:
+    def written(self, frame: pd.DataFrame) -> Written:
         return Written(frame, self._dialect.decimal, self._delimiter)
+
+    def notation(self, habits: Habits) -> Notation:
+        return Notation(self._dialect.decimal, self._delimiter, habits)
 
     def parts(self) -> Iterator[pd.DataFrame]:
         n_rows = 0
         for part in self._parts:
             rows = heading.without_repeats(part)
-            self.skipped += Counter({"repeated header": len(part) - len(rows)})
+            self._skipped += Counter({"repeated header": len(part) - len(rows)})
             n_rows += len(rows)
             if len(rows):
                 yield rows
         if not n_rows:
             raise TableError("there are no rows of data in it")
 
-    def skips(self) -> list[str]:
-        return [f"skipped {n:,} {what}{'s' * (n > 1)}" for what, n in self.skipped.items()]
+    def doubts(self) -> list[str]:
+        """The rows that were not taken as data, once the file is read."""
+        return self._doubts + [f"skipped {counted(n, what)}" for what, n in self._skipped.items()]
 
     def whole(self) -> pd.DataFrame:
         return pd.concat(self.parts())
@@ -137,7 +147,7 @@ class TableFile:
         first = head[start][0] + self.has_header if start or self.has_header else 0
         rows: Iterator[Record] = itertools.dropwhile(lambda it: it[0] < first, records)
         if self._keep_empty:
-            rows = body.with_empty_rows(rows, len(names), self.skipped)
+            rows = body.with_empty_rows(rows, len(names), self._skipped)
         else:
             rows = filter(body.is_filled, rows)
         return _frames(rows if self._dialect.keep_last_row else body.without_totals(rows), names)
@@ -159,8 +169,8 @@ class TableFile:
     def _names(self, first: Record, layout: columns.Layout | None) -> list[str]:
         header, cells = self._dialect.header, [cell.strip() for cell in first[1]]
         if self.has_header:
-            if header is None and all(map(heading.is_number, cells)):
-                self.notes.append(f"row {first[0]} taken as the header (else use --no-header)")
+            if header is None and not layout and all(map(heading.is_number, cells)):
+                self._doubts.append(f"row {first[0]} taken as the header (else use --no-header)")
             return [name or f"Unnamed: {place}" for place, name in enumerate(cells)]
         if layout and (header is False or not layout.has_header):
             is_padded = not "".join(cells[len(layout.names) :])

@@ -29,7 +29,10 @@ def trivial_prediction(y: Values, task: str) -> Any:
 
 
 def deal(y: Values, task: str, groups: Indices | None, n_folds: int, seed: int) -> Indices:
-    """A fold for each row. Each class or decile is spread evenly, and a group stays together."""
+    """A fold for each row. Each class or decile is spread evenly, and a group stays together.
+
+    scikit-learn's splitters refuse classes that are all smaller than the number of folds.
+    """
     rng = np.random.default_rng(seed)
     if task == CLASSIFICATION:
         strata = np.unique(y, return_inverse=True)[1]
@@ -59,9 +62,8 @@ def score(trials: Sequence[Trial], task: str) -> dict[str, Any]:
     measure = _class_metrics if task == CLASSIFICATION else quantity_metrics
     truth = np.concatenate([trial.truth for trial in trials])
     predicted = np.concatenate([trial.predicted for trial in trials])
-    trivial = np.concatenate(
-        [np.full(len(trial.truth), trial.trivial, predicted.dtype) for trial in trials]
-    )
+    kind = object if task == CLASSIFICATION else float
+    trivial = np.concatenate([np.full(len(it.truth), it.trivial, kind) for it in trials])
     each = pd.DataFrame([measure(trial.truth, trial.predicted) for trial in trials], dtype=float)
     baselines = measure(truth, trivial)
     scores: dict[str, Any] = {"rows": len(truth), "metrics": {}}

@@ -14,10 +14,13 @@ from widemargin.tables.texts import trimmed
 
 CLASSIFICATION, REGRESSION = "classification", "regression"
 _SURELY_CLASSES, _POSSIBLY_CLASSES = 10, 100  # distinct whole numbers
+_MOST_CLASSES = 1_000
 
 
 def choose_task(column: pd.Series, missing: cells.Missing) -> tuple[str, str]:
     """The task, and the reason for it."""
+    if cells.has_category_type(column.dtype):
+        return CLASSIFICATION, "the target's type is categorical"
     numbers = cells.read_numbers(column, missing)
     if not holds_numbers(column, numbers, "--task classification"):
         return CLASSIFICATION, "the target holds words"
@@ -62,6 +65,22 @@ def read_target(
 def as_classes(labels: list[Any], classes: Values) -> list[Any]:
     """Labels that an option names, spelt as in `classes` if they are there."""
     return read_target(pd.Series(labels), CLASSIFICATION, cells.ONLY_EMPTY, classes)[1].tolist()
+
+
+def require_learnable(y: Values, task: str, name: str, markers: list[str]) -> None:
+    """`markers` are the texts that counted as no target."""
+    n_distinct = len(pd.unique(y))
+    if n_distinct < 2:
+        found = f"is {y.tolist()[0]!r} in every row" if len(y) else "is empty"
+        hint = f"; if {markers[0]!r} is a label, use --not-missing {markers[0]}" if markers else ""
+        raise cells.TableError(
+            f"the target, column {name!r}, {found}, so there is nothing to learn{hint}"
+        )
+    if task == CLASSIFICATION and n_distinct > min(_MOST_CLASSES, max(20, len(y) / 2)):
+        raise cells.TableError(
+            f"the target, column {name!r}, has {n_distinct:,} classes in {len(y):,} rows; the "
+            f"limit is {_MOST_CLASSES:,} classes, with two rows each on average"
+        )
 
 
 def require_common_labels(y: Values, classes: Values | None) -> None:

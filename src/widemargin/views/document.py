@@ -93,7 +93,3 @@ class Document:
         # The classes stop a notebook from reading names with dollar signs as mathematics.
         body = "\n".join(block.html() for block in self._blocks())
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

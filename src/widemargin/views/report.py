@@ -10,12 +10,13 @@ from sklearn.metrics import r2_score
 
 from widemargin.estimators import validation
 from widemargin.estimators.descent import GradientDescentSVC
+from widemargin.formats.text import counted
 from widemargin.kernels.given import take_rows
 from widemargin.runtime.files import PathLike, check_writable, replacing
 from widemargin.tables.scoring import balanced_accuracy
 from widemargin.views import importance
 from widemargin.views.columns import is_missing
-from widemargin.views.document import Block, Heading, Lines, Paragraph, counted
+from widemargin.views.document import Block, Heading, Lines, Paragraph
 from widemargin.views.page import Picture, page
 from widemargin.views.performance import performance, recorded_performance
 from widemargin.views.plots import scores, search, window

@@ -16,10 +16,12 @@ from widemargin.estimators import validation
 from widemargin.estimators.base import KernelEstimator
 from widemargin.estimators.descent import GradientDescentSVC
 from widemargin.estimators.linear import LinearEstimator
+from widemargin.formats.text import counted
 from widemargin.kernels.given import count_rows, take_rows
 from widemargin.tables.labelled import read_targets
+from widemargin.tables.model import TableModel
+from widemargin.tables.preparation import Preparation
 from widemargin.views.columns import Columns, as_rows, dense, symbol
-from widemargin.views.document import counted
 
 _WORK = 2e8  # kernel values on few features: a fraction of a second
 _MOST_COLUMNS_TO_PROBE = 500
@@ -55,7 +57,8 @@ class Subject:
         self.layers = [] if model is None else layers(model)
         target = y if isinstance(y, str) else getattr(y, "name", None)
         if isinstance(y, str):
-            y = self.columns.values(self.columns.find(y))
+            given = Columns(self.X)
+            y = given.values(given.find(y))
         self.svm: Any = copy.copy(self.layers[-1]) if self.layers else None
         if self.svm is not None:  # `prepare` checks the names, and hands on plain arrays.
             vars(self.svm).pop("feature_names_in_", None)
@@ -68,9 +71,12 @@ class Subject:
         if not self.n_given:
             raise ValueError("X has no rows.")
         self.positions = np.arange(self.n_given)
-        self._table: Any = next((it for it in self.layers if hasattr(it, "summary_")), None)
-        name = self._table.summary_["target"] if self._table else target
-        self.target_name = str(name or "y")
+        self._table = next((it for it in self.layers if isinstance(it, TableModel)), None)
+        if self._table and isinstance(preparation := self._table.preparation, Preparation):
+            target = preparation.layout.target
+            if preparation is self.steps[0] and hasattr(self.X, "columns"):
+                self.X = preparation.with_plain_numbers(self.X)
+        self.target_name = str(target or "y")
         self.y: Any = self._read_targets(y) if self.has_classes or self.is_regressor else None
         self.n_rows = len(self.positions)
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from widemargin.arrays import Floats, Indices
+from widemargin.formats.text import counted
 from widemargin.kernels.given import count_rows
 from widemargin.views.columns import as_rows
-from widemargin.views.document import Block, Heading, Lines, Paragraph, Table, counted
+from widemargin.views.document import Block, Heading, Lines, Paragraph, Table
 from widemargin.views.functions import Function
 from widemargin.views.worked import formula
 from widemargin.views.worked.common import Explanation

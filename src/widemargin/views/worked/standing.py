@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from widemargin.arrays import Floats, Indices
-from widemargin.views.document import Block, Document, Lines, Paragraph, Table, counted
+from widemargin.formats.text import counted
+from widemargin.views.document import Block, Document, Lines, Paragraph, Table
 from widemargin.views.worked.digits import Writer
 
 MOST_ROWS = 30

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.arrays import Floats, Indices
-from widemargin.views.document import Block, Heading, Lines, Paragraph, Table, counted
+from widemargin.formats.text import counted
+from widemargin.views.document import Block, Heading, Lines, Paragraph, Table
 from widemargin.views.functions import Function
 from widemargin.views.worked import formula
 from widemargin.views.worked.common import Explanation
