@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from widemargin.estimators.adoption import adopt
 from widemargin.estimators.base import KernelEstimator
 from widemargin.formats import archive, kernel_model
-from widemargin.formats.archive import require
+from widemargin.formats.fields import require, require_floats, require_positions
 from widemargin.runtime.files import PathLike
 from widemargin.tables import saving
 from widemargin.tables.model import TableModel
@@ -96,7 +96,8 @@ def _parameters(estimator: Any) -> dict[str, Any]:
     parameters = estimator.get_params(deep=False)
     parameters.pop("device", None)  # A file opens on any machine.
     if callable(parameters.get("scoring")):
-        warnings.warn("The scoring function is not saved; `score` will use its default.", None, 4)
+        message = "The scoring function is not saved; `score` will use its default."
+        warnings.warn(message, stacklevel=4)
         parameters["scoring"] = None
     for name in {"random_state", "cv"} & set(parameters):
         if not isinstance(parameters[name], Integral):
@@ -131,16 +132,16 @@ def _unpack(data: dict[str, Any], best: Any = None) -> Any:
     if isinstance(estimator, KernelEstimator):
         model = kernel_model.unpack_model(data["model"], n_features, n_classes)
         support, (n_rows, _) = estimator.support_, estimator.shape_fit_
-        kernel_model.require_positions(support, model.vectors.shape[0], n_rows, "support")
+        require_positions(support, model.vectors.shape[0], n_rows, "support")
         adopt(estimator, model, support, (n_rows, n_features))
     elif kind in _SEARCHES:
         estimator.best_estimator_ = best or _unpack(data["best_estimator"])
     else:
         n_functions = n_classes if n_classes > 2 else 1
         shape = (n_features,) if n_classes == 1 else (n_functions, n_features)
-        kernel_model.require_floats(estimator.coef_, shape, "coef")
+        require_floats(estimator.coef_, shape, "coef")
         intercepts = np.broadcast_to(estimator.intercept_, n_functions)
-        kernel_model.require_floats(intercepts, (n_functions,), "intercept")
+        require_floats(intercepts, (n_functions,), "intercept")
     return estimator
 
 

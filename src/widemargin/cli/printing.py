@@ -87,8 +87,14 @@ def _listed(names: list[Any]) -> str:
 
 
 def _entry(title: str, text: str) -> str:
-    indents = {"initial_indent": title.ljust(_MARGIN), "subsequent_indent": " " * _MARGIN}
-    return textwrap.fill(text, 100, break_long_words=False, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
+    return textwrap.fill(
+        text,
+        100,
+        initial_indent=title.ljust(_MARGIN),
+        subsequent_indent=" " * _MARGIN,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def _lines(it: dict[str, Any]) -> Iterator[str]:
@@ -96,11 +102,8 @@ def _lines(it: dict[str, Any]) -> Iterator[str]:
         yield _entry("Read", ", ".join(it["read_as"]))
     if "rows" in it:
         dropped = it.get("rows_without_target")
-        yield _entry(
-            "Rows",
-            f"{it['rows']:,}"
-            + (f", after dropping {dropped:,} without a target" if dropped else ""),
-        )
+        remark = f", after dropping {dropped:,} without a target" if dropped else ""
+        yield _entry("Rows", f"{it['rows']:,}{remark}")
     if markers := it.get("missing_labels"):
         yield _entry("", f"{_listed(markers)} counted as no target; --not-missing keeps a label")
     if "task_reason" in it:

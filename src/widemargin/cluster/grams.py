@@ -7,7 +7,7 @@ import numpy as np
 
 from widemargin.arrays import Floats, Indices
 from widemargin.cluster.chunks import Chunks
-from widemargin.cluster.frame import Frame, Sources
+from widemargin.cluster.common import CommonKernel, Sources
 from widemargin.cluster.host import Site
 from widemargin.cluster.rounds import ClusterRows
 from widemargin.kernels.formulas import FormulaKernel
@@ -24,9 +24,9 @@ _FEWEST_IN_A_CHUNK = 128  # variables, on average, for each chunk's choice to na
 
 def cluster_grams(kernel: FormulaKernel, chunks: Chunks, cache: Cache) -> list[Gram]:
     """Like `kernel.grams`."""
-    frame = Frame.of(kernel, chunks)
-    norms, ladder = np.concatenate(chunks.ask(_norms, frame)), frame.grams(chunks.sample())
-    return [ClusterGram(chunks, frame, level, it, norms, cache) for level, it in enumerate(ladder)]
+    common = CommonKernel.of(kernel, chunks)
+    norms, ladder = np.concatenate(chunks.ask(_norms, common)), common.grams(chunks.sample())
+    return [ClusterGram(chunks, common, level, it, norms, cache) for level, it in enumerate(ladder)]
 
 
 class ClusterGram(RemoteGram):
@@ -35,9 +35,15 @@ class ClusterGram(RemoteGram):
     threaded = False  # Each problem has all the workers to itself.
 
     def __init__(
-        self, chunks: Chunks, frame: Frame, level: int, typical: Gram, norms: Floats, cache: Cache
+        self,
+        chunks: Chunks,
+        common: CommonKernel,
+        level: int,
+        typical: Gram,
+        norms: Floats,
+        cache: Cache,
     ) -> None:
-        self.chunks, self.frame, self.level, self._norms = chunks, frame, level, norms
+        self.chunks, self.common, self.level, self._norms = chunks, common, level, norms
         self.dtype, self.cost = typical.dtype, typical.cost
         self.most_held = cache.total / 2  # bytes
         fitting = int(self.most_held / 2 / chunks.row_bytes)
@@ -46,11 +52,11 @@ class ClusterGram(RemoteGram):
         )
 
     def _here(self, rows: Indices) -> Gram:
-        return self.frame.grams(self.chunks[rows])[self.level]
+        return self.common.grams(self.chunks[rows])[self.level]
 
     @functools.cached_property
     def _factors(self) -> tuple[Floats, ...]:
-        answers = self.chunks.ask(_error_factors, self.frame, self.level)
+        answers = self.chunks.ask(_error_factors, self.common, self.level)
         return tuple(map(np.concatenate, zip(*answers, strict=True)))
 
     @property
@@ -86,10 +92,10 @@ class ClusterGram(RemoteGram):
         total = np.zeros(len(targets))
         for batch in self.batches(sources, weights) if len(targets) else ():
             if len(targets) <= _ONE_SUBSET and self.chunks.holds(targets):
-                points = self.frame.pattern.like(self.chunks[targets])
-                total += self.frame.product(points, np.arange(len(targets)), batch, team)
+                points = self.common.pattern.like(self.chunks[targets])
+                total += self.common.product(points, np.arange(len(targets)), batch, team)
             else:
-                total += self.chunks.for_each_row(_product, targets, self.frame, batch)
+                total += self.chunks.for_each_row(_product, targets, self.common, batch)
         return total
 
     def gathered(self, qp: QP, *, whole: bool) -> tuple[Gram, QP] | None:
@@ -103,15 +109,15 @@ class ClusterGram(RemoteGram):
         return ClusterRows(self, qp, point, effort)
 
 
-def _norms(site: Site, frame: Frame) -> Floats:
-    return frame.points(site).norms
+def _norms(site: Site, common: CommonKernel) -> Floats:
+    return common.points(site).norms
 
 
-def _error_factors(site: Site, frame: Frame, level: int) -> tuple[Floats, Floats]:
-    points = frame.points(site)
-    gram = frame.kernel.between(points, points)[level]
+def _error_factors(site: Site, common: CommonKernel, level: int) -> tuple[Floats, Floats]:
+    points = common.points(site)
+    gram = common.kernel.between(points, points)[level]
     return gram.target_factors, gram.source_factors
 
 
-def _product(site: Site, frame: Frame, sources: Sources, rows: Indices) -> Floats:
-    return frame.product(frame.points(site), rows, sources, site.team)
+def _product(site: Site, common: CommonKernel, sources: Sources, rows: Indices) -> Floats:
+    return common.product(common.points(site), rows, sources, site.team)

@@ -14,7 +14,7 @@ import numpy as np
 
 from widemargin.arrays import Indices
 from widemargin.cluster import shard
-from widemargin.cluster.frame import Sources
+from widemargin.cluster.common import Sources
 from widemargin.solvers import selection
 from widemargin.solvers.decomposition import Move, Proposal, Quota
 from widemargin.solvers.effort import Effort, Outcome, Watch
@@ -131,7 +131,7 @@ class ClusterRows:
     ) -> list[int]:
         """Return the shards that gave no report."""
         chunks, anchor = self._chunks, self._anchor if is_last else None
-        heading = self._name, self._step, self._gram.frame
+        heading = self._name, self._step, self._gram.common
         call = shard.Call(*heading, sources, anchor, self._round, chunks.generation)
         reports = chunks.link.exchange(shard.play_round, {i: (orders[i],) for i in orders}, call)
         for i, report in reports.items():

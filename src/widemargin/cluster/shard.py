@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.arrays import Floats, Indices, Matrix
-from widemargin.cluster.frame import Frame, Sources
+from widemargin.cluster.common import CommonKernel, Sources
 from widemargin.cluster.host import Site
 from widemargin.solvers import selection
 from widemargin.solvers.decomposition import Proposal, Quota, left_behind, propose
@@ -18,7 +18,7 @@ class Call(NamedTuple):
 
     problem: str
     step: int
-    frame: Frame
+    common: CommonKernel
     sources: Sources | None  # the rows that moved
     anchor: Floats | None  # extremes that the client has seen; None if more sources follow
     seed: int
@@ -68,12 +68,12 @@ def play_round(site: Site, call: Call, orders: Orders) -> Report | None:
         shard = site.state[call.problem] = _Shard(orders.qp, orders.solved, point, call.step)
     elif found := _current(site, call.problem, call.step - 1):
         shard, (variables, positions) = found, found.candidates
-        shard.step, point, frame = call.step, shard.point, call.frame
+        shard.step, point, common = call.step, shard.point, call.common
         point.beta[variables], point.f[positions] = orders.solved
         if call.sources:
             others = left_behind(shard.qp, positions)
-            rows, points = shard.qp.rows[others], frame.points(site)
-            point.f[others] += frame.product(points, rows, call.sources, site.team)
+            rows, points = shard.qp.rows[others], common.points(site)
+            point.f[others] += common.product(points, rows, call.sources, site.team)
     else:
         return None
     return None if call.anchor is None else _report(site, shard, call, orders)

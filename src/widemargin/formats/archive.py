@@ -16,6 +16,7 @@ import scipy.sparse as sp
 
 from widemargin import __version__
 from widemargin.arrays import Values
+from widemargin.formats.fields import require
 from widemargin.formats.text import FormatError
 from widemargin.runtime.files import PathLike, replacing
 
@@ -43,7 +44,8 @@ def write(content: Any, path: PathLike) -> None:
 def read(path: PathLike) -> Any:
     with Path(path).open("rb") as file:
         if not (start := file.read(8)).startswith(b"PK"):
-            hint = "; LIBSVM's models need svm-predict or load_libsvm" * (start == b"svm_type")
+            is_libsvm = start == b"svm_type"
+            hint = "; LIBSVM's models need svm-predict or load_libsvm" if is_libsvm else ""
             raise FormatError(f"{path} is not a widemargin model{hint}")
         try:
             with zipfile.ZipFile(file) as archive:
@@ -58,11 +60,6 @@ def read(path: PathLike) -> Any:
         f"{path} has format version {document['version']}, but widemargin {__version__} reads "
         f"only up to {VERSION}: upgrade widemargin"
     )
-
-
-def require(condition: Any, problem: str) -> None:
-    if not condition:
-        raise ValueError(problem)
 
 
 def damaged(path: PathLike, error: Exception) -> FormatError:

@@ -47,7 +47,7 @@ def as_frame(table: Any) -> pd.DataFrame:
 def named(table: Any, layout: Layout | None = None) -> pd.DataFrame:
     """A data frame or an array as a pandas frame whose columns have texts for names."""
     table = as_frame(table)
-    names = [str(name).strip() for name in table.columns]
+    names = [str(name).strip() for name in table.columns.tolist()]
     if lacks_header(table):
         names = layout.by_position(len(names)) if layout else positions(len(names))
     elif layout and not layout.has_header and table.columns.dtype.kind == "i":
@@ -58,7 +58,7 @@ def named(table: Any, layout: Layout | None = None) -> pd.DataFrame:
 
 
 def lacks_header(frame: pd.DataFrame) -> bool:
-    return list(frame.columns) == list(range(frame.shape[1]))
+    return frame.columns.tolist() == list(range(frame.shape[1]))
 
 
 def positions(width: int) -> list[str]:

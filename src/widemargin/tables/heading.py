@@ -27,19 +27,19 @@ def find_start(
     filled = [sum(map(bool, row)) for row in rows]
     names = {folded(name) for name in expected if not name.isdecimal()}
     if has_header is not False and names:
-        hits = [len(names & set(map(folded, row))) for row in rows]
+        # A row is folded as one text, which is far quicker if it has thousands of cells.
+        hits = [len(names.intersection(folded("\0".join(row)).split("\0"))) for row in rows]
         place = max(range(len(rows)), key=lambda at: (hits[at], filled[at]))
         if hits[place]:
             return place, True
     width = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1])[0]
     usual = sorted(filled)[len(filled) // 2]
-    place = next(
-        at
-        for at, row in enumerate(rows)
-        if (len(row) >= width and 2 * filled[at] > usual)
-        or (len(row) >= width and is_number(next(filter(None, row))))
-        or at == len(rows) - 1
-    )
+
+    def is_no_title(at: int) -> bool:
+        is_full = 2 * filled[at] > usual or is_number(next(filter(None, rows[at])))
+        return is_full and len(rows[at]) >= width
+
+    place = next(filter(is_no_title, range(len(rows))), len(rows) - 1)
     if has_header is None:
         has_header = _looks_like_names(rows[place], rows[place + 1 :])
     return place, has_header
@@ -83,9 +83,8 @@ def is_number(cell: str) -> bool:
 
 
 def _looks_like_names(first: list[str], others: Sequence[list[str]]) -> bool:
-    if len(first) > 2 and first in (
-        [str(at + start) for at in range(len(first))] for start in (0, 1)
-    ):
+    counts = [str(at) for at in range(len(first) + 1)]
+    if len(first) > 2 and first in (counts[:-1], counts[1:]):
         return True
     numbers = list(filter(is_number, first))
     if len(set(numbers)) < len(numbers):

@@ -45,9 +45,8 @@ def decide_by_type(frame: pd.DataFrame, missing: cells.Missing) -> dict[str, Dec
 def decide(frame: pd.DataFrame, target: pd.Series, missing: cells.Missing) -> dict[str, Decision]:
     """From the cells, whose numbers are in plain notation."""
     decisions, words = {}, {}
-    for (name, column), numbers in zip(
-        frame.items(), cells.numbers_by_column(frame, missing), strict=True
-    ):
+    every = cells.numbers_by_column(frame, missing)
+    for (name, column), numbers in zip(frame.items(), every, strict=True):
         if holds_numbers(column, numbers, "--categorical"):
             decisions[name] = _decide_on_numbers(name, numbers.values[~np.isnan(numbers.values)])
             if decisions[name] is _SWEEP and _is_in_blocks(target, numbers.values, missing):
@@ -55,9 +54,8 @@ def decide(frame: pd.DataFrame, target: pd.Series, missing: cells.Missing) -> di
         elif np.isnan(numbers.values).all():
             words[name] = ""
         else:
-            words[name] = (
-                f"numbers mixed with words such as {column.iloc[numbers.is_word.argmax()]!r}"
-            )
+            example = column.iloc[numbers.is_word.argmax()]
+            words[name] = f"numbers mixed with words such as {example!r}"
     for name, texts in zip(words, texts_by_column(frame[list(words)]), strict=True):
         decisions[name] = _decide_on_words(texts, words[name], missing)
     return decisions
@@ -104,10 +102,11 @@ def holds_numbers(column: pd.Series, numbers: Numbers, override: str) -> bool:
 
 
 def _decide_on_numbers(name: str, values: Floats) -> Decision:
-    low, high, n_distinct = values.min(), values.max(), len(pd.unique(values))
+    low, high = values.min(), values.max()
     if low == high:
         return Decision(LEFT_OUT, "constant")
     if (values == values.round()).all():
+        n_distinct = len(pd.unique(values))
         if _ID_NAME.search(name) and 2 * n_distinct > len(values):
             return Decision(LEFT_OUT, "identifiers")
         are_years = low >= 1700 and high <= 2100

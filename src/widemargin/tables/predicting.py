@@ -77,7 +77,6 @@ def _inert(column: pd.Series) -> list[Any]:
     is_formula = matches(texts, r"(?s)^([=@＝＠]|[-+－＋].)")
     is_formula &= ~matches(texts, r"^[-+][0-9.,]+([eE][-+]?[0-9]+)?$")
     marked = pc.replace_substring_regex(texts, "^", "'", max_replacements=1)
+    texts = pc.if_else(is_formula, marked, texts)
     # The csv module quotes a cell that has a line feed, but not one with only a carriage return.
-    return pc.replace_substring_regex(
-        pc.if_else(is_formula, marked, texts), "\r\n?", "\n"
-    ).to_pylist()
+    return pc.replace_substring_regex(texts, "\r\n?", "\n").to_pylist()

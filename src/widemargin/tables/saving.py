@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.formats.archive import require
-from widemargin.formats.kernel_model import fields_of, require_floats, require_positions
+from widemargin.formats.fields import fields_of, require, require_floats, require_positions
 from widemargin.tables.cells import Missing
 from widemargin.tables.columns import Layout
 from widemargin.tables.kinds import CATEGORIES, NUMBERS

@@ -37,9 +37,8 @@ def without_unit(texts: Texts, unit: str) -> Texts:
         return texts
     array = texts.array
     bare = pc.utf8_trim_whitespace(pc.replace_substring(array, unit, ""))
-    return Texts.of(
-        pc.if_else(has_one & pc.equal(_units(array), unit).to_numpy(False), bare, array)
-    )
+    is_same = has_one & pc.equal(_units(array), unit).to_numpy(zero_copy_only=False)
+    return Texts.of(pc.if_else(is_same, bare, array))
 
 
 def one_currency(
@@ -50,10 +49,8 @@ def one_currency(
         return known
     known = known or "".join(filter(CURRENCIES.__contains__, texts.array[signed.argmax()].as_py()))
     neither = f"[^{CURRENCIES}]*"
-    if (
-        is_other := signed
-        & ~texts.matches(f"^{neither}{neither.join(map(re.escape, known))}{neither}$")
-    ).any():
+    in_known = texts.matches(f"^{neither}{neither.join(map(re.escape, known))}{neither}$")
+    if (is_other := signed & ~in_known).any():
         problem = f"is not in {known} like the others: convert it, or train with --categorical"
         raise cell_error(column, int(is_other.argmax()), problem)
     return known

@@ -117,10 +117,12 @@ def _predicted(subject: Subject, predictions: Any) -> Any:
 
 
 def _unseen_note(count: int) -> str:
+    if not count:
+        return ""
     return (
         f"Classes that the model never saw have {counted(count, 'row')}. Such rows count as errors "
         "here, and are left out of the sections below."
-    ) * bool(count)
+    )
 
 
 def _rule_note(rule: str | None) -> str:
@@ -161,9 +163,8 @@ def _columns(subject: Subject) -> list[Block]:
         return [Paragraph("The model sees its rows only through a kernel, so it has no columns.")]
     if (count := subject.columns.count) > importance.MOST_COLUMNS:
         return [Paragraph(f"Not measured: {count:,} columns are over {importance.MOST_COLUMNS:,}.")]
-    measure, score = (
-        ("R²", _r_squared) if subject.is_regressor else ("balanced accuracy", balanced_accuracy)
-    )
+    score = _r_squared if subject.is_regressor else balanced_accuracy
+    measure = "R²" if subject.is_regressor else "balanced accuracy"
     if subject.y is None:
         measure = "agreement with its own answers"
     chosen, drops, n_rows = importance.shuffled_drops(subject, score)
@@ -171,7 +172,7 @@ def _columns(subject: Subject) -> list[Block]:
     if not len(top := order[drops[order].any(axis=1)][:_MOST_BARS]):
         return [Paragraph(f"No single column changes the {measure} when it is shuffled.")]
     names = [subject.columns.name(index) for index in chosen[top]]
-    some = f"The {len(top)} of {count:,} columns that count most. " * (len(top) < count)
+    some = f"The {len(top)} of {count:,} columns that count most. " if len(top) < count else ""
     if len(chosen) < count:
         some += f"Only the {len(chosen)} that move the decision values most were scored. "
     caption = (
@@ -201,9 +202,8 @@ def _pictures(subject: Subject, scored: Subject) -> Iterator[Block]:
         )
         if isinstance(subject.svm, GradientDescentSVC):
             yield Picture("The line as descent moved it.", lambda ax: descent(*given, ax=ax))
-    caption = "How far the scored rows are from the boundary. Those to the left of it are " + (
-        "in error." if subject.has_classes else "outliers."
-    )
+    wrong = "in error" if subject.has_classes else "outliers"
+    caption = f"How far the scored rows are from the boundary. Those to the left of it are {wrong}."
     if subject.is_regressor:
         caption = "The errors against the tube. Those inside it cost nothing."
     yield Picture(

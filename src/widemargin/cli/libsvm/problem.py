@@ -16,8 +16,9 @@ from widemargin.formats.text import FormatError, fault
 from widemargin.model import KernelModel
 from widemargin.runtime.threads import Team
 from widemargin.solvers.effort import Cache
-from widemargin.training import cross_validation, folds, reductions
+from widemargin.training import folds, reductions
 from widemargin.training.classification import Calibration, Pairs, train_classifier
+from widemargin.training.cross_validation import Split, hold_out
 from widemargin.training.progress import Progress
 from widemargin.training.single import train_single
 from widemargin.training.trainer import Fitted, Trainer
@@ -88,20 +89,15 @@ class Problem:
         fold_of = folds.deal(np.arange(n_rows), self.classes, n_folds, rng)
         trainer = self._trainer(team, Progress("", visible=False), revisited=True)
         predicted = np.empty(n_rows)
-        y, n_classes = (
-            (self.targets, 0) if self.labels is None else (self.classes, len(self.labels))
-        )
+        y = self.targets if self.labels is None else self.classes
+        n_classes = 0 if self.labels is None else len(self.labels)
         for first in range(0, n_folds, _SPLITS_AT_ONCE):
-            splits = [
-                cross_validation.Split(
-                    self.weights * (fold_of != it), np.flatnonzero(fold_of == it)
-                )
-                for it in range(first, min(n_folds, first + _SPLITS_AT_ONCE))
-            ]
-            (results,) = cross_validation.hold_out(trainer, [self.reduction], splits, y, n_classes)
+            masks = (fold_of == it for it in range(first, min(n_folds, first + _SPLITS_AT_ONCE)))
+            splits = [Split(self.weights * ~held, np.flatnonzero(held)) for held in masks]
+            (results,) = hold_out(trainer, [self.reduction], splits, y, n_classes)
             for split, result in zip(splits, results, strict=True):
                 if result.shortfall:
-                    warnings.warn(f"a fold is not optimal: {result.shortfall.status}", None, 1)
+                    warnings.warn(f"a fold is not optimal: {result.shortfall.status}", stacklevel=1)
                 values = result.values if self.labels is None else self.labels[result.winners]
                 predicted[split.test] = values
         return np.where(predicted > 0, 1.0, -1.0) if self.svm_type == "one_class" else predicted

@@ -74,7 +74,8 @@ def _with_probabilities(model: LibsvmModel, problem: Problem, team: Team) -> Lib
     if problem.svm_type == "one_class":
         values = np.concatenate([batch[0] for batch in model.decisions(problem.rows.X, team)])
         if (marks := estimates.density_marks(values)) is None:
-            warnings.warn("too few rows on one side of the frontier for probabilities", None, 1)
+            message = "too few rows on one side of the frontier for probabilities"
+            warnings.warn(message, stacklevel=1)
         return replace(model, density_marks=marks)
     return model
 

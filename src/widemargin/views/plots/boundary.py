@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import TwoSlopeNorm
 from scipy.ndimage import uniform_filter
 
 from widemargin.arrays import Floats
 from widemargin.views.functions import Function
 from widemargin.views.plots import style
 from widemargin.views.plots.points import MOST_POINTS, draw_marks, draw_points, rows_note
+from widemargin.views.plots.sides import side_colours, side_scale
 from widemargin.views.plots.window import Window, open_svm_window, open_window
 from widemargin.views.subject import Subject
 
@@ -81,20 +81,6 @@ def boundary(
         draw_marks(ax, subject, function, rows, window.points[rows])
     ax.set(xlim=ends[0], ylim=ends[1])
     return style.finish(ax, window.labels, [window.note, rows_note(subject, rows, len(among))])
-
-
-def side_colours(function: Function) -> tuple[str, str]:
-    if function.positive is None:
-        return style.colour(None), style.colour(0)
-    return style.colour(function.negative), style.colour(function.positive)
-
-
-def side_scale(function: Function, values: Floats) -> TwoSlopeNorm:
-    """From values to colours: white at 0, and full strength well beyond the margins."""
-    reach = abs(values).max() or 1.0
-    if function.subject.has_classes:
-        return TwoSlopeNorm(0, -min(3.0, reach), min(3.0, reach))
-    return TwoSlopeNorm(0, min(values.min(), -1e-9 * reach), max(values.max(), 1e-9 * reach))
 
 
 def _shade(ax: Any, function: Function, grid: list[Floats], values: Floats) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from widemargin.arrays import Floats
 from widemargin.views.functions import Function
 from widemargin.views.plots import style
-from widemargin.views.plots.boundary import side_colours
 from widemargin.views.plots.points import MOST_POINTS, draw_marks, draw_points, rows_note
+from widemargin.views.plots.sides import side_colours
 from widemargin.views.plots.window import open_window
 from widemargin.views.subject import Subject
 

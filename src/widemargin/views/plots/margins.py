@@ -91,7 +91,8 @@ def _histograms(ax: Any, subject: Subject, values: Floats, labels: Indices) -> s
     ax.set_yticks(np.arange(len(shown)) + 0.4, names, fontsize="small" if len(shown) > 4 else None)
     ax.tick_params("y", length=0)
     ax.set_ylim(-0.12, len(shown))
-    return f"The {len(shown)} weakest of {len(groups):,} classes." * (len(shown) < len(groups))
+    is_cut = len(shown) < len(groups)
+    return f"The {len(shown)} weakest of {len(groups):,} classes." if is_cut else ""
 
 
 def _draw_rug(ax: Any, values: Floats, bar_width: float, level: float, colour: str) -> None:

@@ -63,7 +63,7 @@ def search(model: Any, *, ax: Any = None) -> Any:
     if best not in usable:
         best = usable[scores[usable].argmax()]
     tops = {(C[i], gammas[i]): scores[i] for i in usable[np.argsort(scores[usable])]}
-    notes = ["Each point is the best over the other parameters."] * (len(tops) < len(usable))
+    note = "Each point is the best over the other parameters." if len(tops) < len(usable) else ""
 
     ax = style.flat_axes(ax, (6.4, 4.8))
     ax.set_xscale("log")
@@ -79,7 +79,7 @@ def search(model: Any, *, ax: Any = None) -> Any:
     ax.scatter(
         C[best], gammas[best] if is_map else scores[best], 300, label=label, zorder=5, **star
     )
-    return style.finish(ax, ["C", "gamma" if is_map else _SCORE], notes)
+    return style.finish(ax, ["C", "gamma" if is_map else _SCORE], [note])
 
 
 def _map(ax: Any, places: Floats, scores: Floats) -> None:
@@ -102,7 +102,6 @@ def _map(ax: Any, places: Floats, scores: Floats) -> None:
 def _lines(ax: Any, tops: dict[tuple[float, Any], float]) -> None:
     for place, gamma in enumerate(sorted({gamma for _, gamma in tops}, key=str)):
         line = sorted((C, score) for (C, own), score in tops.items() if own == gamma)
-        name = None if gamma is None else f"gamma = {gamma:{'.3g' * isinstance(gamma, Real)}}"
-        ax.plot(
-            *np.transpose(line), color=style.colour(place), marker=style.marker(place), label=name
-        )
+        value = f"{gamma:.3g}" if isinstance(gamma, Real) else gamma
+        look = {"color": style.colour(place), "marker": style.marker(place)}
+        ax.plot(*np.transpose(line), label=None if gamma is None else f"gamma = {value}", **look)

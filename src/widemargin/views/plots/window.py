@@ -13,7 +13,7 @@ from widemargin.views.functions import Function
 from widemargin.views.plots.style import literal
 from widemargin.views.subject import Subject
 
-MOST_FEATURES = 2000
+_MOST_FEATURES = 2000
 _MOST_HELD_VALUES = 6
 _OFF = "The points lie off it, so they can look wrong where the model is right."
 
@@ -60,8 +60,8 @@ def obstacle(subject: Subject) -> str:
     """Why the model cannot be drawn over its features, if it cannot."""
     if getattr(subject.svm, "kernel", None) == "precomputed" or len(subject.X.shape) != 2:
         return "The model's rows are not points in a space, so there is no plane to draw."
-    if (width := max(subject.columns.count, np.shape(subject.Z)[-1])) > MOST_FEATURES:
-        return f"The model has {width:,} features, and the limit for drawing is {MOST_FEATURES:,}."
+    if (width := max(subject.columns.count, np.shape(subject.Z)[-1])) > _MOST_FEATURES:
+        return f"The model has {width:,} features, and the limit for drawing is {_MOST_FEATURES:,}."
     return ""
 
 
@@ -76,9 +76,8 @@ def open_window(subject: Subject, features: Any, count: int, function: Function 
     if chosen := evident_columns(subject, count):
         return _section(subject, chosen, rows)
     if count == 1:
-        raise ValueError(
-            f"X has {subject.columns.count} columns. Name one of numbers with feature=."
-        )
+        width = subject.columns.count
+        raise ValueError(f"X has {width} columns. Name one of numbers with feature=.")
     return _projection(subject, rows, function.w if function else None)
 
 
@@ -95,7 +94,8 @@ def open_svm_window(subject: Subject, features: Any, function: Function) -> Wind
             )
     if len(names) == 2:
         order = [0, 1] if shown == names else [1, 0]
-        labels = [literal(name) + ", as the SVM sees it" * bool(subject.steps) for name in shown]
+        remark = ", as the SVM sees it" if subject.steps else ""
+        labels = [literal(name) + remark for name in shown]
         points = _only(rows, dense(subject.Z)[:, order])
         window = Window(points, labels, lambda places: places[:, order])
     else:

@@ -102,29 +102,37 @@ class DualExplanation(Explanation):
 
     def _problem(self) -> str:
         optimum, subject, write = self._optimum, self._subject, self._write
-        svm, is_even = optimum.svm, (optimum.weights[optimum.rows] == 1).all()
-        bound = "C" if subject.has_classes or subject.is_regressor else "1"
-        bound += "" if is_even else "·weightᵢ"
         if subject.has_classes:
             goal, size, total = "Σαᵢ − ½ αᵀHα", "αᵢ", "Σαᵢyᵢ = 0"
         elif subject.is_regressor:
             goal, size, total = "Σβᵢyᵢ − ε Σ|βᵢ| − ½ βᵀHβ", "αᵢ = |βᵢ|", "Σβᵢ = 0"
         else:
             goal, size, total = "−½ βᵀHβ", "αᵢ = βᵢ", f"Σβᵢ = {write(self.alpha.sum())}"
-        limits = f"0 ≤ {size}" + f" ≤ {bound}" * (not optimum.is_squared and np.inf > optimum.C)
-        entry, values = "K(xᵢ, xⱼ)", [f"C = {write(optimum.C)}"] * (bound[0] == "C")
-        if subject.is_regressor:
-            values.append(f"ε = {write(optimum.function.tube() or 0.0)}")
-        if hasattr(svm, "nu") and values:
-            values[-1] += f", which is what ν = {write(svm.nu)} comes to"
+        bound = "C" if subject.has_classes or subject.is_regressor else "1"
+        if (optimum.weights[optimum.rows] != 1).any():
+            bound += "·weightᵢ"
+        is_unbounded = optimum.is_squared or np.isinf(optimum.C)
+        limits = f"0 ≤ {size}" if is_unbounded else f"0 ≤ {size} ≤ {bound}"
         if subject.has_kernel:
-            limits += f" and {total}"
-            values.insert(0, formula.of_kernel(svm._model.kernel, write))
+            entry, limits = "K(xᵢ, xⱼ)", f"{limits} and {total}"
         else:  # The intercept is penalised like a weight, so it brings no equality.
             entry = f"(xᵢ·xⱼ + {write(optimum.bias**2)})"
-            entry += f", plus 1/(2{bound}) on the diagonal" * optimum.is_squared
-        entry = f"Hᵢⱼ = {'yᵢyⱼ ' * subject.has_classes}{entry}"
-        return "\n".join([f"maximise {goal} with {limits}", entry, ", ".join(values)])
+        if optimum.is_squared:
+            entry += f", plus 1/(2{bound}) on the diagonal"
+        signs = "yᵢyⱼ " if subject.has_classes else ""
+        return f"maximise {goal} with {limits}\nHᵢⱼ = {signs}{entry}\n{self._parameters()}"
+
+    def _parameters(self) -> str:
+        optimum, subject, write, values = self._optimum, self._subject, self._write, []
+        if subject.has_classes or subject.is_regressor:
+            values.append(f"C = {write(optimum.C)}")
+        if subject.is_regressor:
+            values.append(f"ε = {write(optimum.function.tube() or 0.0)}")
+        if hasattr(optimum.svm, "nu") and values:
+            values[-1] += f", which is what ν = {write(optimum.svm.nu)} comes to"
+        if subject.has_kernel:
+            values.insert(0, formula.of_kernel(optimum.svm._model.kernel, write))
+        return ", ".join(values)
 
     def _matrix(self) -> list[Block]:
         if len(self.rows) > _MOST_PRINTED_HESSIAN:
@@ -175,7 +183,8 @@ class DualExplanation(Explanation):
             numbers = intercepts[row] + rest, rest, intercepts[row]
             lines.append([str(row), *(write(number, error) for number in numbers)])
         edge = "y" if standing.has_classes else "y ∓ ε" if self._subject.is_regressor else "0"
-        some = f" Here are {len(free)} of {len(intercepts):,}." * (len(free) < len(intercepts))
+        is_cut = len(free) < len(intercepts)
+        some = f" Here are {len(free)} of {len(intercepts):,}." if is_cut else ""
         total = f"Σ {'αⱼyⱼ' if standing.has_classes else 'βⱼ'} K(xⱼ, x)"
         return [
             Paragraph(f"A free support vector has f(x) = {edge}, so each one gives b.{some}"),

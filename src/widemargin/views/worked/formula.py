@@ -34,7 +34,8 @@ def sum_of(terms: Iterable[Term], write: Writer) -> str:
             size = write(abs(value), error)
             product = name if size == "1" and name else f"{size} {name}".rstrip()
             text += f" {'−' if value < 0 else '+'} {product}"
-    return "f(x) = " + ("−" * text.startswith(" −") + text[3:] or "0")
+    sign = "−" if text.startswith(" −") else ""
+    return f"f(x) = {sign}{text[3:] or 0}"
 
 
 def of_line(

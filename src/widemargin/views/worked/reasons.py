@@ -42,7 +42,8 @@ class Reasons(Document):
             [f"row {row}", *(write(column[place]) for column in columns)]
             for place, row in enumerate(self.rows[:_MOST_SHOWN])
         ]
-        lines += [[f"{len(others):,} more", "", "", write(others.sum())]] * bool(len(others))
+        if len(others):
+            lines.append([f"{len(others):,} more", "", "", write(others.sum())])
         lines += [["b", "", "", write(self.b)], ["f(x)", "", "", write(self.value)]]
         verdict = f", so the answer is {self._sides[self.value >= 0]}" if self._sides else ""
         return [

@@ -78,8 +78,10 @@ class Standing:
     def blocks(self, write: Writer) -> list[Block]:
         """For a function that is known exactly: the summary, and the rows that stand worst."""
         shown = np.sort(np.argsort(self.leads, kind="stable")[:MOST_ROWS])
-        cut = [Paragraph(f"The {MOST_ROWS} with the least y·f(x):")] * (len(shown) < len(self.rows))
-        return [self.summary(), *cut, self.table(write, shown, 0.0)]
+        blocks: list[Block] = [self.summary()]
+        if len(shown) < len(self.rows):
+            blocks.append(Paragraph(f"The {MOST_ROWS} with the least y·f(x):"))
+        return [*blocks, self.table(write, shown, 0.0)]
 
 
 class Guess(Document):

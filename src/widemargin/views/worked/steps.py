@@ -69,10 +69,9 @@ class DescentExplanation(Explanation):
         svm, write = self._svm, self._write
         pull = f"(sum − {write(svm.l2)} · (0, w))" if svm.l2 else "sum"
         numbers = (svm.path_steps_[:-1] + 1).tolist()
-        shown = (
-            numbers if len(numbers) <= _MOST_STEPS else numbers[: _MOST_STEPS - 1] + numbers[-1:]
-        )
+        shown = numbers[:-1][: _MOST_STEPS - 1] + numbers[-1:]
         gap = f"\ngap = 2 · min y·f(x) / ‖w‖ = {write(self.gap)}" if 0 < self.gap < np.inf else ""
+        caveats = [] if svm.l2 else ["With no penalty, this need not be the widest margin."]
         return [
             Heading(f"{counted(svm.path_steps_[-1], 'step')} of gradient descent"),
             *self._introduction(),
@@ -88,7 +87,7 @@ class DescentExplanation(Explanation):
             Lines(f"{self.formula}\nloss = {write(svm.loss_path_[-1])}{gap}"),
             *self._weights(0.0),
             *self._standing.blocks(write),
-            *[Paragraph("With no penalty, this need not be the widest margin.")] * (not svm.l2),
+            *map(Paragraph, caveats),
         ]
 
     def _row(self, number: int) -> list[str]:

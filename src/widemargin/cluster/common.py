@@ -21,7 +21,7 @@ class Sources(NamedTuple):
     weights: Floats
 
 
-class Frame(NamedTuple):
+class CommonKernel(NamedTuple):
     kernel: FormulaKernel
     pattern: Points  # without rows
 
