@@ -298,3 +298,9 @@ def test_a_one_class_models_labels_may_be_spelt_in_any_way(command):
 def test_a_format_that_is_not_read_is_named(command):
     ROWS.to_json("data.json")
     assert ".json files are not read" in command.fails("train data.json -t stays")
+
+
+def test_predictions_are_utf_8_on_standard_output_too(command, trained, monkeypatch):
+    monkeypatch.setattr("sys.stdout", output := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    command("predict model clean.csv --id town")
+    assert predictions(output.buffer.getvalue().decode())["town"].equals(ROWS["town"])

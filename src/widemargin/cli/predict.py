@@ -1,6 +1,7 @@
 """`widemargin predict`."""
 
 import contextlib
+import io
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -52,6 +53,8 @@ def _carried(written: pd.DataFrame, wanted: list[str], taken: list[str]) -> list
 @contextlib.contextmanager
 def _opened(path: str | None) -> Iterator[TextIO]:
     if path is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Windows redirects in its own code page.
+            sys.stdout.reconfigure(encoding="utf-8")
         yield sys.stdout
         return
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
