@@ -15,10 +15,11 @@ from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from tests.drawing import marked, no_screen  # noqa: F401
 from tests.support import data_for, overlapping, wavy
+from tests.test_tables import customers
 from widemargin import (
     SVC,
     SVR,
@@ -216,3 +217,16 @@ def test_a_wide_tables_shortlist_has_the_columns_that_matter(form):
     drops = shuffled_drops(Subject(SVC().fit(X, y), X, y), metrics.accuracy_score)
     assert len(drops.columns) == 40
     assert set(drops.columns[np.argsort(drops.values.mean(axis=1))[-3:]]) == {3, 64, 129}
+
+
+@pytest.mark.parametrize("n_codes", [3, 250], ids=["dense", "sparse"])
+def test_shuffling_a_tables_features_is_shuffling_its_cells(n_codes):
+    rows = customers(600).assign(code=[f"c{at % n_codes}" for at in range(600)])
+    model = train(rows, "spend", folds=0)
+    through_cells = make_pipeline(FunctionTransformer(), model)
+    direct, expected = (
+        shuffled_drops(Subject(it, rows, "spend"), metrics.r2_score).values
+        for it in (model, through_cells)
+    )
+    np.testing.assert_allclose(direct, expected, atol=1e-9)
+    assert direct.any(axis=1).tolist() == [name not in ("id", "spend") for name in rows]

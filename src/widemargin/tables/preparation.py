@@ -115,10 +115,19 @@ class Preparation(TransformerMixin, BaseEstimator):
     def with_plain_numbers(self, X: Any) -> pd.DataFrame:
         """A copy of a data frame, in which the numbers in use are floats as `take` reads them."""
         frame, numeric = columns.as_frame(X), self.names_of(NUMBERS)
-        names = columns.named(frame, self.layout).columns
-        places = names.get_indexer(columns.find_all(names.tolist(), numeric))
-        numbers = self.take(frame)[numeric].set_axis(frame.columns[places], axis="columns")
+        own_names = frame.columns[self._places_in(frame, numeric)]
+        numbers = self.take(frame)[numeric].set_axis(own_names, axis="columns")
         return pd.concat([numbers, frame.drop(columns=numbers.columns)], axis=1)[frame.columns]
+
+    def sources_in(self, X: Any) -> Indices:
+        """For each feature, the place in X of the column that it comes from."""
+        places = self._places_in(X, self.names_of(NUMBERS) + self.names_of(CATEGORIES))
+        widths = [1] * len(self.numbers_) + [len(it.categories) for it in self.categories_]
+        return places.repeat(widths)
+
+    def _places_in(self, X: Any, wanted: list[str]) -> Indices:
+        names = columns.named(X, self.layout).columns
+        return names.get_indexer(columns.find_all(names.tolist(), wanted))
 
     def joined(self, plain: pd.DataFrame, categories: pd.DataFrame) -> pd.DataFrame:
         """As `take`, from numbers that are in plain notation already."""

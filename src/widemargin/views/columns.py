@@ -99,16 +99,17 @@ class Columns:
         cells = {key: columns[index] for index, key in enumerate(self._keys)}
         return type(self.X)({k: v.tolist() if v.dtype == object else v for k, v in cells.items()})
 
-    def replaced(self, index: int, values: Any) -> Any:
-        """A copy of X with other values in one column."""
+    def replaced(self, columns: Mapping[int, Any]) -> Any:
+        """A copy of X with other values in some columns."""
         if hasattr(self.X, "isetitem"):  # pandas, which then shares the other columns
             table = self.X.copy(deep=False)
-            table.isetitem(index, values)
+            for index, values in columns.items():
+                table.isetitem(index, values)
         elif isinstance(self.X, np.ndarray):
             table = self.X.copy()
-            table[:, index] = values
+            table[:, list(columns)] = np.column_stack(list(columns.values()))
         else:
-            table = self.build({at: self.values(at) for at in range(self.count)} | {index: values})
+            table = self.build({at: self.values(at) for at in range(self.count)} | dict(columns))
         return table
 
     def one_row(self, row: Any) -> Any:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from widemargin.arrays import Floats, Indices
+from widemargin.arrays import Floats, Indices, Matrix
+from widemargin.estimators import validation
 from widemargin.kernels.given import take_rows
 from widemargin.views.columns import Columns, dense
 from widemargin.views.functions import all_values
@@ -28,14 +29,12 @@ def shuffled_drops(subject: Subject, score: Callable[[Any, Any], float]) -> Drop
     """It shuffles X and not the SVM's features, so all the categories of a column count as one."""
     chosen, rng = _shortlist(subject), np.random.default_rng(0)
     rows = subject.sample(int(np.clip(5 * subject.affordable(1, 10**6) / len(chosen), 200, 2000)))
-    sample = _columns_of(subject, np.tile(rows, N_SHUFFLES))
-    intact = subject.predict(subject.take(rows))
+    intact, own = subject.predict(subject.take(rows)), np.tile(rows, N_SHUFFLES)
     truth = intact if subject.y is None else subject.y[rows]
     drops = np.full((len(chosen), N_SHUFFLES), score(truth, intact))
     for place, index in enumerate(chosen.tolist()):
-        order = np.concatenate([rng.permutation(len(rows)) for _ in range(N_SHUFFLES)])
-        table = sample.replaced(index, sample.values(index)[order])
-        predicted = subject.predict(subject.prepare(table))
+        other = np.concatenate([rng.permutation(rows) for _ in range(N_SHUFFLES)])
+        predicted = subject.predict(_mixed(subject, own, np.full(len(own), index), other))
         drops[place] -= [score(truth, one) for one in np.split(predicted, N_SHUFFLES)]
     return Drops(chosen, drops, len(rows))
 
@@ -45,16 +44,26 @@ def _shortlist(subject: Subject) -> Indices:
     if (count := subject.columns.count) <= 2 * N_SHORTLISTED:
         return np.arange(count)
     rng, rows = np.random.default_rng(0), subject.sample(1000)
-    sample, intact = _columns_of(subject, rows), all_values(subject, subject.take(rows))
-    values, moves = [sample.values(index) for index in range(count)], np.zeros(count)
+    intact, moves = all_values(subject, subject.take(rows)), np.zeros(count)
     for first in range(0, count, _PROBED_AT_ONCE):
-        # Each row of the probe takes the cell of one column from another row.
         changed = np.arange(first, min(first + _PROBED_AT_ONCE, count)).repeat(_PROBE_ROWS)
         own, other = rng.integers(len(rows), size=(2, len(changed)))
-        cells = {i: it[np.where(changed == i, other, own)] for i, it in enumerate(values)}
-        found = all_values(subject, subject.prepare(sample.build(cells)))
+        found = all_values(subject, _mixed(subject, rows[own], changed, rows[other]))
         moves += np.bincount(changed, abs(found - intact[own]).sum(axis=1), count)
     return np.sort(np.argsort(-moves, kind="stable")[:N_SHORTLISTED])
+
+
+def _mixed(subject: Subject, own: Indices, changed: Indices, other: Indices) -> Matrix:
+    """The rows `own` as the SVM sees them, each with its `changed` column from the row `other`."""
+    if (features := subject.features_by_column) is not None:  # No cell need be read again.
+        Z = subject.take(own)
+        return validation.canonical(Z + features[changed].multiply(subject.take(other) - Z))
+    kept, given = _columns_of(subject, own), _columns_of(subject, other)
+    cells = {
+        index: np.where(changed == index, given.values(index), kept.values(index))
+        for index in np.unique(changed).tolist()
+    }
+    return subject.prepare(kept.replaced(cells))
 
 
 def _columns_of(subject: Subject, rows: Indices) -> Columns:

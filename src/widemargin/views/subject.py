@@ -144,6 +144,15 @@ class Subject:
         Z = dense(self.prepare(columns.build(cells)))
         return np.unique(changed[(Z[1:] != Z[0]).any(axis=1)]).tolist()
 
+    @functools.cached_property
+    def features_by_column(self) -> Matrix | None:
+        """For a table's model, a row for each column of X, with a 1 for each feature it makes."""
+        if len(self.steps) != 1 or not isinstance(self.steps[0], Preparation):
+            return None
+        sources = self.steps[0].sources_in(self.X)
+        entries = np.ones(len(sources)), (sources, np.arange(len(sources)))
+        return sp.csr_array(entries, shape=(self.columns.count, len(sources)))
+
     def feature_names(self) -> list[str]:
         """The names of Z's columns. Those that a pipeline made and cannot name are z₁, z₂, ..."""
         names = [self.columns.name(index) for index in range(self.columns.count)]
