@@ -13,7 +13,7 @@ _SHARE = 0.3  # of the time that Newton's method would need
 _FEWEST_PASSES = 6  # that are of any use
 _PASSES_PER_ROUND = 25
 _CHEAP_PASS = 1e5  # ns
-_PATIENCE = 4  # rounds in which coordinate descent must halve the shortfall
+_PATIENCE = 4  # full rounds in which coordinate descent must halve the shortfall
 
 
 @np.errstate(all="ignore")
@@ -60,7 +60,7 @@ def _go_on_by_newton(
 
 
 def _descend(problem: Problem, verdict: Verdict, passes: float, effort: Effort) -> Verdict:
-    best, idle, least_primal = math.inf, 0, verdict.primal
+    best, idle, least_primal = math.inf, 0.0, verdict.primal
     # Variables that were put to sleep at a kink must be looked at again before much is spent.
     is_dear = len(problem.target) * problem.design.features.pass_cost > _CHEAP_PASS
     least_share = 0.01 if is_dear and not problem.is_smooth else 0.0
@@ -73,7 +73,9 @@ def _descend(problem: Problem, verdict: Verdict, passes: float, effort: Effort) 
         passes, effort.steps = passes - spent - 1, effort.steps + 1
         if effort.report:
             effort.report(verdict.shortfall)
-        best, idle = (verdict.shortfall, 0) if verdict.shortfall < best / 2 else (best, idle + 1)
+        idle += max(0.25, spent / _PASSES_PER_ROUND)
+        if verdict.shortfall < best / 2:
+            best, idle = verdict.shortfall, 0.0
         # Huge columns keep the dual from ever nearing the primal. Otherwise it is only slow,
         # and so is Newton's method if the loss has kinks.
         least_primal = min(least_primal, verdict.primal)

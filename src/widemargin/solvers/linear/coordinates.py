@@ -1,7 +1,8 @@
 """Dual coordinate descent: the best β for one variable at a time, in a random order.
 
 A step costs one row's non-zeros, so this is the method for wide, sparse, well-scaled data.
-Variables that are content at a bound are put to sleep.
+Variables that are content at a bound are put to sleep. So are calm ones, if a slow descent comes
+down to a few rows that are alike.
 
 An intercept ties all the variables together, which would shorten every step. So it only gets a
 weak `pull` from each, and is corrected after every sweep, as a Lagrange multiplier is.
@@ -24,6 +25,7 @@ from widemargin.solvers.linear.problem import Point, Problem, Verdict
 _WORK_PER_CALL = 2e7  # ns
 OVERSTEP = 1.15  # Steps a little too long converge sooner.
 _MOST_MOMENTUM = 0.6  # Beyond √(1 - OVERSTEP / 2), rows that are alike would diverge.
+_UNEVEN = 25  # times the mean violation
 _PULL = 0.05  # of a typical row's squared length
 
 
@@ -152,10 +154,10 @@ def _sweep(
     """Sweep the awake variables until they are within the aim, or `most` visits; count those."""
     X, rows, _, _, split = lines
     values, surplus, _, pull = intercepts
-    visits = 0
+    visits, calm = 0, 0.0
     while True:
         awake, kept, top, bottom = schedule.order[: shuffle(schedule)], 0, 0.0, 0.0
-        share = momentum(schedule)
+        share, total, n_moved = momentum(schedule), 0.0, 0
         for place in range(len(awake)):
             v, last = awake[place], len(awake) - 1
             # The order is random, so the processor cannot guess what to load next.
@@ -184,10 +186,14 @@ def _sweep(
                 add_row(X, row, after - before, w)
                 values[group] += pull * (after - before)
                 surplus[group] += after - before
+                total, n_moved = total + abs(residual), n_moved + 1
+                if abs(residual) < calm:
+                    continue
             elif abs(residual) > schedule.violations[0] / 8:
                 continue
             awake[kept] = v
             kept += 1
-        visits += 1
+        is_uneven = schedule.counts[2] > 10 and top - bottom > _UNEVEN * total / n_moved
+        visits, calm = visits + 1, 0.5 * total / n_moved if is_uneven else 0.0
         if not end_sweep(schedule, kept, max(top - bottom, correct(intercepts))) or visits >= most:
             return visits
