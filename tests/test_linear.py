@@ -21,7 +21,15 @@ from benchmarks.objectives import primal
 from tests.support import data_for, documents, overlapping, values_of
 from widemargin import SVC, SVR, LinearSVC, LinearSVR, l1_min_c
 from widemargin.runtime.threads import Team
-from widemargin.solvers.linear import choice, hessians, loops, margins
+from widemargin.solvers.linear import (
+    choice,
+    hessians,
+    lasso,
+    lasso_model,
+    lasso_pivots,
+    loops,
+    margins,
+)
 from widemargin.solvers.linear.design import Design, Features
 
 MODELS = {
@@ -310,10 +318,7 @@ def test_no_nearby_model_is_better(
 
 
 def test_raw_word_counts_need_no_newton_step(monkeypatch):
-    rng = np.random.default_rng(0)
-    rows = np.repeat(np.arange(500), rng.zipf(1.7, 500).clip(max=100) * 30)
-    X = sp.csr_array((np.ones(len(rows)), (rows, rng.zipf(1.3, len(rows)) % 20_000)))
-    y = rng.integers(2, size=500)
+    X, y = word_counts(500)
     monkeypatch.setattr(choice, "newton", None)
     assert_certified(LinearSVR().fit(X, y), X, y)
 
@@ -344,19 +349,52 @@ def test_a_tall_problem_is_finished_on_parts_of_parts(model, monkeypatch):
     assert_allclose(primal(model, X, y), clarabel_optimum(model, X, y), rtol=1e-4)
 
 
-@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
-@pytest.mark.parametrize("widest", [0, 3000], ids=["conjugate gradients", "cholesky"])
-def test_the_l1_penalty_on_columns_that_are_alike(form, widest, monkeypatch):
-    X, y = overlapping(200, d=400)
-    X = (X + 10) * (np.random.default_rng(0).random(X.shape) < np.r_[[1] * 20, [0.1] * 380])
-    monkeypatch.setattr(hessians, "WIDEST_DIRECT", widest)
-    model = LinearSVC("l1", C=0.1).fit(form(X), y)
+def assert_l1_optimum(model, X, y, weights=1):
     signs, z = np.where(y > 0, 1, -1), np.r_[model.coef_[0], model.intercept_]
-    slopes = (
-        0.2 * signs * np.maximum(1 - signs * model.decision_function(X), 0) @ np.c_[X, y * 0 + 1]
-    )
+    pulls = 2 * model.C * weights * signs * np.maximum(1 - signs * model.decision_function(X), 0)
+    slopes = np.r_[pulls @ X, pulls.sum()]
     assert_allclose(slopes[z != 0], np.sign(z[z != 0]), atol=1e-4)
     assert np.abs(slopes).max() <= 1 + 1e-4
+
+
+def forbid_pivots(monkeypatch):
+    monkeypatch.setattr(lasso, "_TINY", 0)
+    monkeypatch.setattr(lasso, "_suits_pivots", lambda *_: False)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(
+    "method", ["pivots", "interrupted pivots", "both", "cholesky", "conjugate gradients"]
+)
+def test_the_l1_penalty_on_columns_that_are_alike(form, method, monkeypatch):
+    (X, y), rng = overlapping(200, d=400), np.random.default_rng(0)
+    X = (X + 10) * (rng.random(X.shape) < np.r_[[1] * 20, [0.1] * 380])
+    X[:, 20], X[:, 21], weights = X[:, 0], 7, rng.choice([0, 1, 2], 200)
+    monkeypatch.setattr(lasso, "_TINY", np.inf if "pivots" in method else 0)
+    monkeypatch.setattr(lasso, "_suits_pivots", lambda *_: rng.random() < 0.5)
+    if method == "interrupted pivots":
+        monkeypatch.setattr(lasso_pivots, "_WORK_PER_CALL", 0)
+    elif method == "conjugate gradients":
+        monkeypatch.setattr(hessians, "WIDEST_DIRECT", 0)
+    if method in ("cholesky", "conjugate gradients"):
+        forbid_pivots(monkeypatch)
+    assert_l1_optimum(LinearSVC("l1", C=0.1).fit(form(X), y, weights), X, y, weights)
+
+
+def word_counts(n):
+    rng = np.random.default_rng(0)
+    rows = np.repeat(np.arange(n), rng.zipf(1.7, n).clip(max=100) * 30)
+    X = sp.csr_array((np.ones(len(rows)), (rows, rng.zipf(1.3, len(rows)) % 20_000)))
+    return X, rng.integers(2, size=n)
+
+
+@pytest.mark.parametrize("may_pivot", [True, False])
+def test_the_l1_penalty_on_raw_word_counts(may_pivot, monkeypatch):
+    X, y = word_counts(400)
+    if not may_pivot:
+        forbid_pivots(monkeypatch)
+        monkeypatch.setattr(lasso_model, "FLOPS_PER_NS", 1e-9)  # as if there were far more rows
+    assert_l1_optimum(LinearSVC("l1", max_iter=60).fit(X, y), X, y)
 
 
 @pytest.mark.parametrize("model", [LinearSVC(loss="hinge"), MODELS["crammer-singer"]], ids=repr)

@@ -129,7 +129,7 @@ def _add_pairs(lines: Lines, weights: Floats, block: Floats, pair: Floats, out: 
         for i in range(len(pair)):
             for j in range(i + 1):
                 pair[i, j] = 0.0
-        loops.add_outer_products(lines, weights[b], block, pair)
+        loops.add_outer_products(lines, lines.X.columns, weights[b], block, pair)
         loops.mirror_lower_triangle(pair)
         for i in range(len(pair)):
             for j in range(len(pair)):

@@ -17,7 +17,7 @@ from widemargin.solvers.solution import ScaleError
 
 _WORTH_A_PART = 500e3  # ns
 _BLOCK_CELLS = 1 << 19
-_FLOPS_PER_NS = 25.0  # of BLAS on one core, against about one for a sparse loop
+FLOPS_PER_NS = 25.0  # of BLAS on one core, against about one for a sparse loop
 _Adder = Callable[[loops.Lines, Floats, Floats], None]
 
 
@@ -53,7 +53,7 @@ class Features:
     @property
     def outer_cost(self) -> float:
         """Rough ns to add one row's outer product to a matrix."""
-        return 3 * self.pass_cost + self.mean_length**2 / (_FLOPS_PER_NS if self.is_dense else 2)
+        return 3 * self.pass_cost + self.mean_length**2 / (FLOPS_PER_NS if self.is_dense else 2)
 
     @functools.cached_property
     def span(self) -> tuple[Floats, "Features"]:
@@ -179,7 +179,9 @@ class Design:
             for start in range(0, len(weights), step):
                 self.team.check()
                 some = slice(start, start + step)
-                loops.add_outer_products(lines.part(some), weights[some], block, out)
+                loops.add_outer_products(
+                    lines.part(some), lines.X.columns, weights[some], block, out
+                )
 
         n_parts = min(most, used * cost / (2 * _WORTH_A_PART))
         total = self._sum(add, weights, n_parts, self.width, self.width)

@@ -1,7 +1,10 @@
-"""The L1 penalty: minimise ‖z‖₁ + Σ loss, for a squared loss, by the proximal Newton method.
+"""The L1 penalty: minimise ‖z‖₁ + Σ loss, for the squared hinge.
 
-Each step minimises the penalty plus the loss's quadratic model.
+Each step is on the most promising columns: by an active-set method if the problem is small or
+nearly a linear program, and otherwise by the proximal Newton method.
 """
+
+import functools
 
 import numpy as np
 
@@ -9,30 +12,29 @@ from widemargin.arrays import Floats, Indices
 from widemargin.runtime.jit import compiled
 from widemargin.solvers.certificate import Assessment
 from widemargin.solvers.effort import Effort, Outcome
-from widemargin.solvers.linear import lasso_model, losses
-from widemargin.solvers.linear.hessians import WIDEST_DIRECT, Hessian
-from widemargin.solvers.linear.lasso_model import Model
-from widemargin.solvers.linear.line_search import Position, Trail
+from widemargin.solvers.linear.lasso_model import Models
+from widemargin.solvers.linear.lasso_pivots import Pivots
+from widemargin.solvers.linear.line_search import Position
 from widemargin.solvers.linear.margins import Margins
 from widemargin.solvers.linear.problem import Point, Verdict
 
 _FIRST_CANDIDATES = 256
 _PATIENCE = 20  # steps without a better point
+_TINY = 3e6  # multiplications for a whole Hessian
+_SMALL, _LARGEST = 3e5, 4e6  # columns in use times rows with a loss
 
 
 @np.errstate(all="ignore")
 def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
-    design, hessian = problem.design, Hessian(problem.design)
-    n_values = len(design.rows) * design.features.mean_length
-    is_narrow = design.width <= WIDEST_DIRECT and design.width**2 < max(n_values, 1e4)
-    # With few rows, the model is loose. A sudden weak penalty would let in far too many columns,
-    # and a step would run into rows that the model leaves out. So those keep some curvature.
-    is_short = design.width > len(design.rows) / 4
-    penalty, caution = np.inf if is_short else 1.0, np.zeros(len(problem.target))
-    z, residual = np.zeros(design.width), problem.target.copy()
-    best, primal, idle = np.inf, np.inf, 0
-    beta, trail = problem.respond(residual, residual, 0.0), Trail.empty(len(residual))
+    n, width = len(problem.target), problem.design.width
+    is_tiny = n * problem.design.features.mean_length * width < _TINY
+    # With few rows, a sudden weak penalty would let in far too many columns.
+    penalty = np.inf if (is_short := width > n / 4) else 1.0
+    models, pivots = Models(problem), functools.cache(lambda: Pivots(problem))
+    z, residual = np.zeros(width), problem.target.copy()
+    best, primal, idle, is_stuck = np.inf, np.inf, 0, False
     while True:
+        beta = problem.respond(residual, residual, 0.0)
         gradient = problem.combine(-beta)
         verdict = _judge(problem, Point(z, beta), residual, gradient)
         if effort.report:
@@ -43,32 +45,30 @@ def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
         best, primal = min(best, verdict.shortfall), verdict.primal
         if limit := effort.limit_reached(fewest=1):
             return limit, verdict
+        if is_stuck or idle > _PATIENCE + effort.steps // 2:
+            return Outcome.STALLED, verdict
         effort.steps += 1
 
         violation, steepest, _ = _survey(z, gradient, penalty)
         if violation < 0.5 and penalty > 1:
             penalty = max(1.0, 0.3 * min(penalty, steepest))
             violation = _survey(z, gradient, penalty)[0]
-        chosen = _candidates(z, gradient, min(0.9 * penalty, steepest))
-        weights, slopes = z[chosen], gradient[chosen] / penalty
-        curvature = np.maximum(problem.curvature(beta, 0.0), caution)
-        if is_narrow:
-            square = hessian.summed(curvature)[chosen].take(chosen, axis=1)
-            model = Model.of_hessian(square / penalty, slopes)
+        should_pivot = is_tiny or (is_short and _suits_pivots(z, verdict.state.n_support))
+        if should_pivot and width <= _FIRST_CANDIDATES:
+            chosen = np.arange(width)
         else:
-            columns, squares, n_rows = design.columns(chosen, np.sqrt(curvature / penalty))
-            model = Model(columns, columns, squares, slopes, np.zeros(n_rows + 1))
-        lasso_model.minimise(model, weights, violation, effort)
-        step = np.zeros(len(z))
-        step[chosen] = weights - z[chosen]
-        change = problem.times(step)
-        if is_short:
-            met = problem.curvature(problem.respond(residual - change, residual, 0.0), 0.0)
-            caution = np.maximum(met, caution / 20 * (caution * problem.box.softness > 1e-6))
-        at = Position(z, gradient, beta, residual, beta)
-        is_idle = idle > _PATIENCE + effort.steps // 2
-        if is_idle or not _backtrack(problem.box, penalty, at, chosen, step, change, trail):
-            return Outcome.STALLED, verdict
+            chosen = _candidates(z, gradient, min(0.9 * penalty, steepest))
+        if should_pivot:
+            pivots().step(z, residual, chosen, penalty, effort)
+        else:
+            at = Position(z, gradient, beta, residual, beta)
+            is_stuck = not models.step(at, chosen, penalty, violation, effort)
+
+
+def _suits_pivots(z: Floats, n_rows: int) -> bool:
+    """Models crawl once there are about as many weights as rows with a loss."""
+    n_used = int(np.count_nonzero(z)) + 100  # A step lets in more.
+    return n_used * max(n_used, n_rows) <= (_LARGEST if 1.5 * n_used > n_rows else _SMALL)
 
 
 def _candidates(z: Floats, gradient: Floats, least: float) -> Indices:
@@ -99,35 +99,3 @@ def _judge(problem: Margins, point: Point, residual: Floats, gradient: Floats) -
     gap = max(norm + loss - shrink * float(beta @ problem.target) + shrink**2 * loss, 0.0)
     state = Assessment.exact(violation, norm + loss, gap, beta != 0, beta == np.inf)
     return Verdict(state, point, point, residual, is_rough=False)
-
-
-@compiled
-def _backtrack(
-    box: losses.Box,
-    penalty: float,
-    at: Position,
-    chosen: Indices,
-    step: Floats,
-    change: Floats,
-    trail: Trail,
-) -> bool:
-    """Take the first of 1, ½, ¼, ... steps that gains a fair part of what the slope promises."""
-    (z, gradient, _, residual, beta), (tried, response, _) = at, trail
-    for halvings in range(40):
-        length, promised, bend = 0.5**halvings, 0.0, 0.0
-        for j in chosen:
-            promised += length * gradient[j] * step[j]
-            promised += penalty * (abs(z[j] + length * step[j]) - abs(z[j]))
-        for v in range(len(beta)):
-            tried[v] = residual[v] - length * change[v]
-        losses.respond(box, tried, beta, 0.0, response)
-        for v in range(len(beta)):  # The loss above its tangent, with nothing large to cancel.
-            midway = tried[v] - box.softness[v] * (response[v] + beta[v]) / 2
-            bend += (response[v] - beta[v]) * midway
-        if promised < 0 and bend <= -0.9 * promised:
-            for j in chosen:
-                z[j] += length * step[j]
-            for v in range(len(beta)):
-                residual[v], beta[v] = tried[v], response[v]
-            return True
-    return False

@@ -1,4 +1,4 @@
-"""The step of the L1 solver: minimising ‖weights‖₁ plus a quadratic.
+"""The L1 solver's proximal Newton step: minimising ‖weights‖₁ plus a quadratic model of the loss.
 
 Coordinate descent finds which weights are zero. It crawls where columns are alike, so in between
 the others move all at once: by conjugate gradients, or once those have cost as much, by Cholesky.
@@ -10,10 +10,13 @@ import numpy as np
 
 from widemargin.arrays import Floats, Indices
 from widemargin.runtime import lapack
-from widemargin.runtime.jit import compiled_reduction
+from widemargin.runtime.jit import compiled, compiled_reduction
 from widemargin.solvers.effort import Effort
-from widemargin.solvers.linear import coordinates, hessians, loops
+from widemargin.solvers.linear import coordinates, hessians, loops, losses
+from widemargin.solvers.linear.design import FLOPS_PER_NS
+from widemargin.solvers.linear.line_search import Position
 from widemargin.solvers.linear.loops import Layout, Lines, add_row, layout_of, row_dot
+from widemargin.solvers.linear.margins import Margins
 from widemargin.solvers.newton import drop_variable
 
 _SWEEPS = 5  # in a round
@@ -52,7 +55,37 @@ class Model(NamedTuple):
         return (rows @ rows.T).toarray(order="C")
 
 
-def minimise(model: Model, weights: Floats, violation: float, effort: Effort) -> None:
+class Models:
+    """A narrow problem's model is its Hessian, and a wide one's is the columns themselves."""
+
+    def __init__(self, problem: Margins) -> None:
+        design = problem.design
+        self._problem, self._hessian = problem, hessians.Hessian(design)
+        n_values = max(len(design.rows) * design.features.mean_length, 1e4)
+        self._is_narrow = design.width <= hessians.WIDEST_DIRECT and design.width**2 < n_values
+
+    def step(
+        self, at: Position, chosen: Indices, penalty: float, violation: float, effort: Effort
+    ) -> bool:
+        """Improve the `chosen` weights, and the residuals with them. Say if that could be done."""
+        problem, weights, slopes = self._problem, at.z[chosen], at.gradient[chosen] / penalty
+        curvature = problem.curvature(at.beta, 0.0)
+        if self._is_narrow:
+            square = self._hessian.summed(curvature)[chosen].take(chosen, axis=1)
+            model = Model.of_hessian(square / penalty, slopes)
+        else:
+            columns, squares, n_rows = problem.design.columns(chosen, np.sqrt(curvature / penalty))
+            model = Model(columns, columns, squares, slopes, np.zeros(n_rows + 1))
+        _minimise(model, weights, violation, effort)
+        step = np.zeros(len(at.z))
+        step[chosen] = weights - at.z[chosen]
+        change = problem.times(step)
+        return _backtrack(
+            problem.box, penalty, at, chosen, step, change, np.empty((2, len(change)))
+        )
+
+
+def _minimise(model: Model, weights: Floats, violation: float, effort: Effort) -> None:
     """Improve `weights`, at which the image is zero, until little of their `violation` is left."""
 
     def sweep(schedule: coordinates.Schedule, most: int) -> int:
@@ -71,10 +104,11 @@ def minimise(model: Model, weights: Floats, violation: float, effort: Effort) ->
         left, right = model.sides(used)
         loops.dot_lines(left, model.image, pull := np.empty(len(used)))
         pull = -(pull + model.slopes[used] + np.sign(weights[used]))
-        direct_cost = len(used) ** 2 * (len(used) / 3 + len(model.image)) / 25
+        direct_cost = len(used) ** 2 * (len(used) / 3 + len(model.image)) / FLOPS_PER_NS
         direct_cost += 0 if model.right.columns is None else 1e6
         spent += 15 * (sweep_cost + 2e4)
-        if spent > direct_cost and len(used) <= hessians.WIDEST_DIRECT:
+        is_slow = spent > direct_cost or round_ >= _ROUNDS // 2
+        if is_slow and len(used) <= hessians.WIDEST_DIRECT:
             step = _direct_step(model, used, weights[used], pull, effort)
         else:
             step = _iterated_step(model, used, weights[used], pull, effort)
@@ -160,3 +194,35 @@ def _sweep(model: Model, weights: Floats, schedule: coordinates.Schedule, most: 
         visits, schedule.violations[1] = visits + len(weights), violation
         if not violation > schedule.aim or visits >= most:
             return visits
+
+
+@compiled
+def _backtrack(
+    box: losses.Box,
+    penalty: float,
+    at: Position,
+    chosen: Indices,
+    step: Floats,
+    change: Floats,
+    scratch: Floats,
+) -> bool:
+    """Take the first of 1, ½, ¼, ... steps that gains a fair part of what the slope promises."""
+    (z, gradient, _, residual, beta), tried, response = at, scratch[0], scratch[1]
+    for halvings in range(40):
+        length, promised, bend = 0.5**halvings, 0.0, 0.0
+        for j in chosen:
+            promised += length * gradient[j] * step[j]
+            promised += penalty * (abs(z[j] + length * step[j]) - abs(z[j]))
+        for v in range(len(beta)):
+            tried[v] = residual[v] - length * change[v]
+        losses.respond(box, tried, beta, 0.0, response)
+        for v in range(len(beta)):  # The loss above its tangent, with nothing large to cancel.
+            midway = tried[v] - box.softness[v] * (response[v] + beta[v]) / 2
+            bend += (response[v] - beta[v]) * midway
+        if promised < 0 and bend <= -0.9 * promised:
+            for j in chosen:
+                z[j] += length * step[j]
+            for v in range(len(beta)):
+                residual[v] = tried[v]
+            return True
+    return False

@@ -106,6 +106,21 @@ def add_row(X: Layout, row: int, weight: float, w: Floats) -> None:
     _add(X.values, X.columns, start, stop, weight, w)
 
 
+@subroutine
+def entry(X: Layout, row: int, column: int) -> float:
+    return _entry(X.values, X.columns, X.starts[row], X.starts[row + 1], column)
+
+
+@subroutine
+def _entry(values: Values, columns: Values | None, start: int, stop: int, column: int) -> float:
+    if columns is None:
+        return values[start + column]
+    while stop - start > 1:
+        middle = (start + stop) >> 1
+        start, stop = (start, middle) if column < simd.element(columns, middle) else (middle, stop)
+    return values[start] if start < stop and columns[start] == column else 0.0
+
+
 @compiled_reduction
 def dot_lines(lines: Lines, z: Floats, out: Floats) -> None:
     """out = lines @ z."""
@@ -153,10 +168,14 @@ def add_powers(power: int, lines: Lines, weights: Floats, out: Floats) -> None:
             out[width + (v >= split)] += (bias * bias if power == 2 else bias) * weights[v]
 
 
-@subroutine
-def _add_outer_products(
+@compiled_reduction
+def add_outer_products(
     lines: Lines, columns: Values | None, weights: Floats, block: Floats, out: Floats
 ) -> None:
+    """The lower triangle of out += Σ weight · line lineᵀ. Dense lines pass through `block`.
+
+    `columns` are the lines' own. Numba compiles only the branch that an argument's type allows.
+    """
     X, rows, width, bias, split = lines
     if columns is None:
         for sign in (1.0, -1.0):
@@ -185,12 +204,6 @@ def _add_outer_products(
                     _add(X.values, columns, start, entry + 1, weight, line)
                 add_row(X, rows[v], weights[v] * bias, out[last])
                 out[last, last] += weights[v] * bias * bias
-
-
-@compiled_reduction
-def add_outer_products(lines: Lines, weights: Floats, block: Floats, out: Floats) -> None:
-    """The lower triangle of out += Σ weight · line lineᵀ. Dense lines pass through `block`."""
-    _add_outer_products(lines, lines.X.columns, weights, block, out)
 
 
 @compiled

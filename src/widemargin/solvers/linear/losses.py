@@ -102,7 +102,7 @@ def project(values: Floats, upper: Floats, total: float) -> None:
         values[last] = min(rest, upper[last])
 
 
-@compiled
+@compiled_reduction
 def curvature(box: Box, beta: Floats, scale: float, out: Floats) -> None:
     for v in range(len(out)):
         out[v] = scale * rate(box, v) * is_free(box, v, beta[v])

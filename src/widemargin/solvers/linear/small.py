@@ -9,7 +9,7 @@ import numpy as np
 
 from widemargin.arrays import Floats
 from widemargin.runtime import lapack
-from widemargin.runtime.jit import compiled_reduction, subroutine
+from widemargin.runtime.jit import compiled_reduction, inlined
 from widemargin.solvers.effort import Effort
 from widemargin.solvers.linear import hessians, loops, losses, rounds
 from widemargin.solvers.linear.line_search import Position, Trail, advance
@@ -88,7 +88,7 @@ def _rounds(
     return band, most_steps, False
 
 
-@subroutine
+@inlined
 def _factorise(
     lines: loops.Lines, box: losses.Box, penalty: Floats, beta: Floats, band: float, work: _Work
 ) -> bool:
@@ -104,7 +104,7 @@ def _factorise(
     for i in range(0 if kept else len(summed)):
         for j in range(i + 1):
             summed[i, j] = 0.0
-    loops.add_outer_products(lines, weights, work.block, summed)
+    loops.add_outer_products(lines, lines.X.columns, weights, work.block, summed)
     scale = 1 / band if band else 1.0
     for j in range(len(penalty)):  # A free intercept needs something to hold it.
         is_held = penalty[j] > 0 or summed[j, j] > 1e-9 * losses.rate(box, 0)
