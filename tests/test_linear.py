@@ -214,6 +214,16 @@ def test_a_weak_l1_penalty_on_more_columns_than_rows():
 
 
 @each_model
+def test_weights_too_small_to_invert_count_for_nothing(model):
+    X, y = data_for(model, n=100)
+    weights = np.where(np.arange(100) % 4, 1, 1e-320)
+    ours, expected = (
+        clone(model).set_params(tol=1e-8).fit(X, y, w) for w in (weights, weights // 1)
+    )
+    assert_allclose(ours.coef_, expected.coef_, atol=1e-4)
+
+
+@each_model
 def test_millions_of_empty_columns_change_nothing(model):
     X, y = documents(model, width=200, classes=2)
     spread = sp.csr_array((X.data, X.indices * 20_000, X.indptr), shape=(400, 5_000_000))

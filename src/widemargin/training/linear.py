@@ -19,6 +19,7 @@ from widemargin.solvers.linear.margins import Margins
 from widemargin.solvers.linear.problem import Problem
 from widemargin.training.progress import Progress
 
+_LEAST_COST = 1e-300  # whose reciprocal is finite
 _WORTH_A_THREAD = 40e3  # ns for one pass over the data
 
 
@@ -106,5 +107,5 @@ class LinearTrainer:
 def _box(target: Floats, signs: Floats, costs: Floats, squared: bool) -> Box:
     """The terms for cost · max(0, sign · residual), or for cost times its square."""
     bounds = signs * (np.inf if squared else costs)
-    softness = 0.5 / costs if squared else np.zeros(len(costs))
+    softness = 0.5 / np.maximum(costs, _LEAST_COST) if squared else np.zeros(len(costs))
     return Box(target, np.minimum(bounds, 0), np.maximum(bounds, 0), softness)
