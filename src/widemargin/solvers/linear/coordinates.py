@@ -9,7 +9,6 @@ weak `pull` from each, and is corrected after every sweep, as a Lagrange multipl
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,71 +18,22 @@ from widemargin.runtime import simd
 from widemargin.runtime.jit import compiled_reduction, subroutine
 from widemargin.solvers.effort import Effort
 from widemargin.solvers.linear.loops import Lines, add_row, prefetch_row, row_dot
-from widemargin.solvers.linear.losses import Box
+from widemargin.solvers.linear.losses import Box, project
 from widemargin.solvers.linear.problem import Point, Problem, Verdict
+from widemargin.solvers.linear.schedule import (
+    OVERSTEP,
+    Schedule,
+    end_sweep,
+    momentum,
+    run_sweeps,
+    shuffle,
+)
 
-_WORK_PER_CALL = 2e7  # ns
-OVERSTEP = 1.15  # Steps a little too long converge sooner.
-_MOST_MOMENTUM = 0.6  # Beyond √(1 - OVERSTEP / 2), rows that are alike would diverge.
 _UNEVEN = 25  # times the mean violation
 _PULL = 0.05  # of a typical row's squared length
 
 
-class Schedule(NamedTuple):
-    order: Indices  # starts with the items that are awake
-    counts: Indices  # how many those are, the state of the shuffle, and roughly the sweeps so far
-    violations: Floats  # in the last sweep, and the one expected in the next
-    aim: float
-
-
-def run_sweeps(
-    sweep: Callable[[Schedule, int], int],
-    awake: Indices,
-    item_cost: float,
-    aim: float,
-    most_visits: int,
-    effort: Effort,
-) -> int:
-    """Call `sweep(schedule, most visits)` until the awake items are within `aim`; count visits."""
-    counts = np.array([len(awake), effort.steps, 5 * effort.steps], np.intp)
-    schedule, visits = Schedule(awake, counts, np.full(2, np.inf), aim), 0
-    while visits < most_visits and schedule.violations[1] > aim:
-        effort.team.check()
-        visits += sweep(schedule, int(min(_WORK_PER_CALL / item_cost, most_visits - visits)))
-        if effort.limit_reached(fewest=0):
-            break
-    return visits
-
-
-@subroutine
-def shuffle(schedule: Schedule) -> int:
-    """Put the awake items in a new order, and count them."""
-    order, state = schedule.order[: schedule.counts[0]], schedule.counts[1]
-    for place in range(1, len(order)):
-        state = (state * 6364136223846793005 + 1442695040888963407) & 0x7FFFFFFFFFFFFFFF
-        other = (state >> 32) * (place + 1) >> 31
-        order[place], order[other] = order[other], order[place]
-    schedule.counts[1] = state
-    return len(order)
-
-
-@subroutine
-def momentum(schedule: Schedule) -> float:
-    """The share of its last move that a variable repeats. It would slow a descent that is fast."""
-    age = schedule.counts[2]
-    return _MOST_MOMENTUM * max(age - 5, 0) / (age + 10)
-
-
-@subroutine
-def end_sweep(schedule: Schedule, n_awake: int, violation: float) -> bool:
-    """Say whether another sweep is needed. The `violation` is what this one found, and reduced."""
-    counts, violations, before = schedule.counts, schedule.violations, schedule.violations[0]
-    counts[0], counts[2], violations[0] = n_awake, counts[2] + 1, violation
-    violations[1] = violation * (violation / before if violation < before < np.inf else 1.0)
-    return bool(violations[1] > schedule.aim)
-
-
-class Intercepts(NamedTuple):
+class _Intercepts(NamedTuple):
     """At the optimum, each group's Σβ is `sums + give * value`."""
 
     values: Floats
@@ -101,7 +51,7 @@ class Intercepts(NamedTuple):
 
 
 @subroutine
-def correct(intercepts: Intercepts) -> float:
+def _correct(intercepts: _Intercepts) -> float:
     """Move the intercepts after a sweep, and return the violation that this counts as."""
     values, surplus, give, pull = intercepts
     violation = 0.0
@@ -123,7 +73,7 @@ def descend(
     bias = design.bias if problem.penalty[width] else None
     # Narrow bounds shorten steps anyway, so the pull may be stronger.
     stiffness = box.softness + np.minimum(0.3 / (box.upper - box.lower), 15 * norms)
-    intercepts = Intercepts.of(norms + stiffness, bias, values, surplus)
+    intercepts = _Intercepts.of(norms + stiffness, bias, values, surplus)
     steps = 1 / np.maximum((norms + intercepts.pull) / OVERSTEP + box.softness, 1e-300)
 
     def sweep(schedule: Schedule, most: int) -> int:
@@ -145,7 +95,7 @@ def _sweep(
     box: Box,
     steps: Floats,
     w: Floats,
-    intercepts: Intercepts,
+    intercepts: _Intercepts,
     beta: Floats,
     moves: Floats,
     schedule: Schedule,
@@ -195,5 +145,101 @@ def _sweep(
             kept += 1
         is_uneven = schedule.counts[2] > 10 and top - bottom > _UNEVEN * total / n_moved
         visits, calm = visits + 1, 0.5 * total / n_moved if is_uneven else 0.0
-        if not end_sweep(schedule, kept, max(top - bottom, correct(intercepts))) or visits >= most:
+        if not end_sweep(schedule, kept, max(top - bottom, _correct(intercepts))) or visits >= most:
+            return visits
+
+
+class _Runs(NamedTuple):
+    """What coordinate descent needs of each row's run."""
+
+    labels: Indices
+    costs: Floats
+    steps: Floats
+    beta: Floats
+    moves: Floats
+    classes: Indices  # starts with those that are awake
+    n_awake: Indices
+
+
+def descend_by_runs(
+    problem: Problem, start: Verdict, aim: float, passes: float, effort: Effort
+) -> tuple[Point, float]:
+    """`Problem.descend`, where each line has a run of variables, one for each class."""
+    design, box, (z, beta) = problem.design, problem.box, map(np.copy, start.point)
+    k = len(beta) // len(design.rows)
+    functions, by_row = z.reshape(k, -1), beta.reshape(-1, k)
+    residual, can_rise = start.residual.reshape(-1, k), (beta < box.upper).reshape(-1, k)
+    level = np.where(can_rise, residual, -np.inf).max(axis=1, keepdims=True)
+    is_awake = can_rise | (residual < level + 0.1 * start.state.violation)
+    classes, n_awake = np.argsort(~is_awake, kind="stable"), np.count_nonzero(is_awake, axis=1)
+    values, norms = design.bias * functions[:, -1], design.features.norms[design.rows]
+    intercepts = _Intercepts.of(norms, design.bias, values, by_row.sum(axis=0))
+    steps = OVERSTEP / np.maximum(norms + intercepts.pull, 1e-100)
+    own = box.target.nonzero()[0]
+    rows = _Runs(own % k, box.upper[own], steps, by_row, 0 * by_row, classes, n_awake)
+    scratch = np.empty((2, k))
+
+    def sweep(schedule: Schedule, most: int) -> int:
+        return _sweep_runs(design.lines, rows, functions, intercepts, scratch, schedule, most)
+
+    cost, most = 2 * design.features.pass_cost, math.ceil(passes * len(beta))
+    visits = run_sweeps(sweep, (n_awake > 1).nonzero()[0], cost, aim, most, effort)
+    functions[:, -1] = values / (design.bias or 1)
+    return Point(z, beta), visits / len(beta)
+
+
+@compiled_reduction
+def _sweep_runs(
+    lines: Lines,
+    rows: _Runs,
+    z: Floats,
+    intercepts: _Intercepts,
+    scratch: Floats,
+    schedule: Schedule,
+    most: int,
+) -> int:
+    """Give one row after another the best values for its awake variables; count those."""
+    values, bounds = scratch[0], scratch[1]
+    visits = 0
+    while True:
+        awake, kept, violation = schedule.order[: shuffle(schedule)], 0, 0.0
+        share = momentum(schedule)
+        for place in range(len(awake)):
+            i, later = awake[place], awake[min(place + 2, len(awake) - 1)]
+            prefetch_row(lines.X, lines.rows[later])
+            simd.prefetch(rows.classes, later * len(z))
+            row, beta, classes = lines.rows[i], rows.beta[i], rows.classes[i]
+            count, total, top, bottom = rows.n_awake[i], 0.0, -np.inf, np.inf
+            for j in range(count):
+                c = classes[j]
+                is_own = c == rows.labels[i]
+                values[j] = is_own - row_dot(lines.X, row, z[c]) - intercepts.values[c]
+                bounds[j], total = is_own * rows.costs[i], total + beta[c]
+                bottom = min(bottom, values[j])
+                top = max(top, values[j] if beta[c] < bounds[j] else -np.inf)
+            visits, violation = visits + count, max(violation, top - bottom)
+            level, n_awake = top + schedule.violations[0] / 8, 0
+            for j in range(count):
+                c, residual, bound = classes[j], values[j], bounds[j]
+                classes[n_awake], bounds[n_awake] = c, bound
+                values[n_awake] = (
+                    beta[c] + (residual - bottom) * rows.steps[i] + share * rows.moves[i, c]
+                )
+                is_asleep = (residual > level) & (beta[c] == bound)
+                n_awake, total = n_awake + (not is_asleep), total - is_asleep * bound
+            awake[kept], rows.n_awake[i] = i, n_awake
+            kept += n_awake > 1
+            if not top > bottom:
+                continue
+            project(values[:n_awake], bounds, total)
+            for j in range(n_awake):
+                c = classes[j]
+                move, beta[c] = values[j] - beta[c], values[j]
+                rows.moves[i, c] = move
+                if move != 0:
+                    add_row(lines.X, row, move, z[c])
+                    intercepts.values[c] += intercepts.pull * move
+                    intercepts.surplus[c] += move
+        visits, violation = visits + 1, max(violation, _correct(intercepts))
+        if not end_sweep(schedule, kept, violation) or visits >= most:
             return visits

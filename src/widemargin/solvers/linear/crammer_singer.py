@@ -4,39 +4,23 @@ A row has a run of variables, one for each class. They sum to zero, and only tha
 may be positive, up to the row's cost. z holds one function after another.
 """
 
-import math
-from typing import NamedTuple
-
 import numpy as np
 
 from widemargin.arrays import Floats, Indices, Values
-from widemargin.runtime import simd
 from widemargin.runtime.jit import compiled_reduction
 from widemargin.solvers.certificate import Assessment
-from widemargin.solvers.effort import Effort
 from widemargin.solvers.linear import coordinates, hessians, loops, losses
 from widemargin.solvers.linear.design import Design
-from widemargin.solvers.linear.loops import Lines, add_row, prefetch_row, row_dot
+from widemargin.solvers.linear.loops import Lines, add_row, row_dot
 from widemargin.solvers.linear.problem import Point, Problem, Verdict
 
 
-class _Rows(NamedTuple):
-    """What coordinate descent needs of each row."""
-
-    labels: Indices
-    costs: Floats
-    steps: Floats
-    beta: Floats
-    moves: Floats
-    classes: Indices  # starts with those that are awake
-    n_awake: Indices
-
-
 class CrammerSinger(Problem):
+    descend = coordinates.descend_by_runs
     newton_steps = 200
 
     def __init__(self, design: Design, labels: Indices, n_classes: int, costs: Floats) -> None:
-        self._k, self._labels, self._costs = n_classes, labels, costs
+        self._k, self._costs = n_classes, costs
         own, rooms = (labels[:, None] == np.arange(n_classes)).ravel(), costs.repeat(n_classes)
         terms = own.astype(float), (own - 1) * rooms, own * rooms, np.zeros(len(own))
         super().__init__(design, losses.Box(*terms, run=n_classes))
@@ -88,29 +72,6 @@ class CrammerSinger(Problem):
                 return common + hessians.solve_factored(factor, rhs - common), attempt == 0
         return np.zeros(len(rhs)), False
 
-    def descend(
-        self, start: Verdict, aim: float, passes: float, effort: Effort
-    ) -> tuple[Point, float]:
-        design, k, (z, beta) = self.design, self._k, map(np.copy, start.point)
-        functions, by_row = z.reshape(k, -1), beta.reshape(-1, k)
-        residual, can_rise = start.residual.reshape(-1, k), (beta < self.box.upper).reshape(-1, k)
-        level = np.where(can_rise, residual, -np.inf).max(axis=1, keepdims=True)
-        is_awake = can_rise | (residual < level + 0.1 * start.state.violation)
-        classes, n_awake = np.argsort(~is_awake, kind="stable"), np.count_nonzero(is_awake, axis=1)
-        values, norms = design.bias * functions[:, -1], design.features.norms[design.rows]
-        intercepts = coordinates.Intercepts.of(norms, design.bias, values, by_row.sum(axis=0))
-        steps = coordinates.OVERSTEP / np.maximum(norms + intercepts.pull, 1e-100)
-        rows = _Rows(self._labels, self._costs, steps, by_row, 0 * by_row, classes, n_awake)
-        scratch = np.empty((2, k))
-
-        def sweep(schedule: coordinates.Schedule, most: int) -> int:
-            return _sweep(design.lines, rows, functions, intercepts, scratch, schedule, most)
-
-        cost, most = 2 * design.features.pass_cost, math.ceil(passes * len(beta))
-        visits = coordinates.run_sweeps(sweep, (n_awake > 1).nonzero()[0], cost, aim, most, effort)
-        functions[:, -1] = values / (design.bias or 1)
-        return Point(z, beta), visits / len(beta)
-
     def assess(self, point: Point) -> Verdict:
         residual, (z, beta), upper = self.target - self.times(point.z), point, self.box.upper
         least = np.minimum.reduceat(residual, np.arange(0, len(beta), self._k))
@@ -155,60 +116,3 @@ def _bend(
                 weight = rates[i] * (values[c] - total / count)
                 add_row(X, rows[i], weight, out[c])
                 out[c, width] += bias * weight
-
-
-@compiled_reduction
-def _sweep(
-    lines: Lines,
-    rows: _Rows,
-    z: Floats,
-    intercepts: coordinates.Intercepts,
-    scratch: Floats,
-    schedule: coordinates.Schedule,
-    most: int,
-) -> int:
-    """Give one row after another the best values for its awake variables; count those."""
-    values, bounds = scratch[0], scratch[1]
-    visits = 0
-    while True:
-        awake, kept, violation = schedule.order[: coordinates.shuffle(schedule)], 0, 0.0
-        share = coordinates.momentum(schedule)
-        for place in range(len(awake)):
-            i, later = awake[place], awake[min(place + 2, len(awake) - 1)]
-            prefetch_row(lines.X, lines.rows[later])
-            simd.prefetch(rows.classes, later * len(z))
-            row, beta, classes = lines.rows[i], rows.beta[i], rows.classes[i]
-            count, total, top, bottom = rows.n_awake[i], 0.0, -np.inf, np.inf
-            for j in range(count):
-                c = classes[j]
-                is_own = c == rows.labels[i]
-                values[j] = is_own - row_dot(lines.X, row, z[c]) - intercepts.values[c]
-                bounds[j], total = is_own * rows.costs[i], total + beta[c]
-                bottom = min(bottom, values[j])
-                top = max(top, values[j] if beta[c] < bounds[j] else -np.inf)
-            visits, violation = visits + count, max(violation, top - bottom)
-            level, n_awake = top + schedule.violations[0] / 8, 0
-            for j in range(count):
-                c, residual, bound = classes[j], values[j], bounds[j]
-                classes[n_awake], bounds[n_awake] = c, bound
-                values[n_awake] = (
-                    beta[c] + (residual - bottom) * rows.steps[i] + share * rows.moves[i, c]
-                )
-                is_asleep = (residual > level) & (beta[c] == bound)
-                n_awake, total = n_awake + (not is_asleep), total - is_asleep * bound
-            awake[kept], rows.n_awake[i] = i, n_awake
-            kept += n_awake > 1
-            if not top > bottom:
-                continue
-            losses.project(values[:n_awake], bounds, total)
-            for j in range(n_awake):
-                c = classes[j]
-                move, beta[c] = values[j] - beta[c], values[j]
-                rows.moves[i, c] = move
-                if move != 0:
-                    add_row(lines.X, row, move, z[c])
-                    intercepts.values[c] += intercepts.pull * move
-                    intercepts.surplus[c] += move
-        visits, violation = visits + 1, max(violation, coordinates.correct(intercepts))
-        if not coordinates.end_sweep(schedule, kept, violation) or visits >= most:
-            return visits

@@ -12,11 +12,12 @@ from widemargin.arrays import Floats, Indices
 from widemargin.runtime import lapack
 from widemargin.runtime.jit import compiled, compiled_reduction
 from widemargin.solvers.effort import Effort
-from widemargin.solvers.linear import coordinates, hessians, loops, losses
+from widemargin.solvers.linear import hessians, loops, losses
 from widemargin.solvers.linear.design import FLOPS_PER_NS
 from widemargin.solvers.linear.line_search import Position
 from widemargin.solvers.linear.loops import Layout, Lines, add_row, layout_of, row_dot
 from widemargin.solvers.linear.margins import Margins
+from widemargin.solvers.linear.schedule import Schedule, run_sweeps, shuffle
 from widemargin.solvers.newton import drop_variable
 
 _SWEEPS = 5  # in a round
@@ -88,14 +89,14 @@ class Models:
 def _minimise(model: Model, weights: Floats, violation: float, effort: Effort) -> None:
     """Improve `weights`, at which the image is zero, until little of their `violation` is left."""
 
-    def sweep(schedule: coordinates.Schedule, most: int) -> int:
+    def sweep(schedule: Schedule, most: int) -> int:
         return _sweep(model, weights, schedule, most)
 
     sweep_cost, spent = 10 * len(weights) + model.right.starts[-1], 0.0  # ns
     aim, most = 0.02 * violation, _SWEEPS * len(weights)
     for round_ in range(_ROUNDS):
         order = np.arange(len(weights))
-        visits = coordinates.run_sweeps(sweep, order, sweep_cost / len(order), aim, most, effort)
+        visits = run_sweeps(sweep, order, sweep_cost / len(order), aim, most, effort)
         # A sweep over a few columns that are alike can miss their violation.
         if visits < most and (round_ or sweep_cost > _CHEAP_SWEEP):
             return
@@ -177,13 +178,13 @@ def _follow(
 
 
 @compiled_reduction
-def _sweep(model: Model, weights: Floats, schedule: coordinates.Schedule, most: int) -> int:
+def _sweep(model: Model, weights: Floats, schedule: Schedule, most: int) -> int:
     """Soft-threshold one weight after another."""
     left, right, diagonal, slopes, image = model
     visits = 0
     while True:
         violation = 0.0
-        for j in schedule.order[: coordinates.shuffle(schedule)]:
+        for j in schedule.order[: shuffle(schedule)]:
             slope, before = slopes[j] + row_dot(left, j, image), weights[j]
             violation = max(violation, abs(slope + np.sign(before)) - (before == 0))
             pull = before * diagonal[j] - slope
