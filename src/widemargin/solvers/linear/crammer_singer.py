@@ -17,7 +17,7 @@ from widemargin.solvers.linear.problem import Point, Problem, Verdict
 
 class CrammerSinger(Problem):
     descend = coordinates.descend_by_runs
-    newton_steps = 200
+    newton_steps = 600
 
     def __init__(self, design: Design, labels: Indices, n_classes: int, costs: Floats) -> None:
         self._k, self._costs = n_classes, costs
