@@ -217,9 +217,8 @@ def test_a_weak_l1_penalty_on_more_columns_than_rows():
 def test_weights_too_small_to_invert_count_for_nothing(model):
     X, y = data_for(model, n=100)
     weights = np.where(np.arange(100) % 4, 1, 1e-320)
-    ours, expected = (
-        clone(model).set_params(tol=1e-8).fit(X, y, w) for w in (weights, weights // 1)
-    )
+    model = clone(model).set_params(tol=1e-8)
+    ours, expected = model.fit(X, y, weights), clone(model).fit(X, y, weights // 1)
     assert_allclose(ours.coef_, expected.coef_, atol=1e-4)
 
 
@@ -357,6 +356,12 @@ def test_a_tall_problem_is_finished_on_parts_of_parts(model, monkeypatch):
     model = clone(model).fit(X, y)
     assert model.certificate_.status == "optimal"
     assert_allclose(primal(model, X, y), clarabel_optimum(model, X, y), rtol=1e-4)
+
+
+def test_a_tall_problem_recovers_from_a_sample_of_one_class():
+    X, y = overlapping(12_000, d=3)
+    y[:: margins._STRIDE] = y.max()
+    assert_certified(LinearSVC().fit(X, y), X, y)
 
 
 def assert_l1_optimum(model, X, y, weights=1):

@@ -36,7 +36,7 @@ class ClusterLinearTrainer(LinearTrainer):
 class _NewtonMargins(Margins):
     """Takes only whole Newton steps, which need nothing of the rows but sums."""
 
-    near_kinks = Problem.near_kinks
+    near_kinks, sample = Problem.near_kinks, Problem.sample
 
     def newton_cost(self) -> float:
         return 0.0

@@ -35,9 +35,16 @@ def solve(
             unit = unit or float(np.abs(verdict.residual).mean()) or 1.0
             outcome, verdict = _go_on_by_newton(problem, verdict, beta, hint, unit, effort)
     else:  # Judging a start at zero would take as long as solving a small problem.
-        start = Point(np.zeros(len(problem.penalty)), beta)
+        start = Point(_first_z(problem, effort), beta)
         outcome, verdict = newton.minimise(problem, start, unit, math.inf, effort)
     return outcome, problem.judge(verdict.point, math.inf) if verdict.is_rough else verdict
+
+
+def _first_z(problem: Problem, effort: Effort) -> Floats:
+    """The optimum of a sample saves Newton's method its first and dearest steps."""
+    if not (sample := problem.sample()):
+        return np.zeros(len(problem.penalty))
+    return solve(sample, np.zeros(len(sample.target)), effort.afresh())[1].point.z
 
 
 def _go_on_by_newton(

@@ -14,6 +14,7 @@ from widemargin.solvers.qp import QP, Iterate, feasible
 
 _WORTH_SHRINKING = 30e3  # ns for one pass
 _LONGEST_SMALL_STEP = 1e6  # ns
+_STRIDE = 11  # between the rows of a sample; a prime, in case the classes take turns
 
 
 class Margins(Problem):
@@ -47,6 +48,15 @@ class Margins(Problem):
         part.penalty, part.is_small = self.penalty, part._has_short_steps
         part._should_shrink &= not part.is_small
         return part, variables
+
+    def sample(self) -> Problem | None:
+        n, box = len(self.target), self.box
+        if not self.is_smooth or n < _STRIDE * max(1000, 15 * self.design.width):
+            return None
+        part = box.restrict(variables := np.arange(0, n, _STRIDE))
+        return Margins(
+            self.design.restrict(variables), part._replace(softness=part.softness / _STRIDE)
+        )
 
     def newton_direction(self, beta: Floats, band: float, rhs: Floats) -> tuple[Floats, bool]:
         curvature, penalty = self.curvature(beta, band), self.penalty.copy()

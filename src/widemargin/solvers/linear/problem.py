@@ -90,6 +90,10 @@ class Problem(ABC):
         """A much smaller problem, on the `included` variables and those likely to move."""
         return None
 
+    def sample(self) -> "Problem | None":
+        """A much smaller problem whose optimum is near this one's."""
+        return None
+
     def newton_cost(self) -> float:
         size = len(self.target), len(self.penalty)
         return hessians.newton_cost(self.design.features, *size, self.newton_steps)
