@@ -1,19 +1,23 @@
 """Platt scaling on held-out rows, and pairwise coupling."""
 
 import itertools
+import math
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.special import expit, softmax
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
 
 from tests.support import assert_same_model, overlapping
 from widemargin import SVC, NuSVC, voting
-from widemargin.training import classification
-from widemargin.training.platt import fit_sigmoid
+from widemargin.solvers import batch
+from widemargin.training import calibration, classification
+from widemargin.training.platt import fit_sigmoids
 
 
 @pytest.mark.parametrize("kind", [SVC, NuSVC])
@@ -40,24 +44,61 @@ def test_a_model_that_only_memorises_is_not_confident():
 
 
 @pytest.mark.parametrize("kind", [SVC, NuSVC])
-@pytest.mark.parametrize(("n", "C"), [(300, 1), (300, 1e4), (4500, 10)])
-def test_held_out_values_are_those_of_a_fit_without_the_fold(kind, n, C, monkeypatch):
-    X, y = overlapping(n)
-    seen, original = [], classification.folds.held_out_values
+@pytest.mark.parametrize(
+    ("n", "classes", "C", "kernel"),
+    [
+        (300, 2, 1, "rbf"),
+        (300, 2, 1e4, "rbf"),
+        (4500, 2, 10, "rbf"),
+        (300, 4, 1, "rbf"),
+        (800, 4, 1e4, "rbf"),
+        (300, 4, 1, "linear"),
+        (300, 4, 1e4, "linear"),
+    ],
+)
+def test_held_out_values_are_those_of_a_fit_without_the_fold(kind, n, classes, C, kernel):
+    X, y = overlapping(n, classes=classes)
+    parameters = {"gamma": 0.2, "tol": 1e-5, **({"C": C} if kind is SVC else {"nu": 0.7})}
+    with (
+        patch.object(classification, "calibrated", wraps=calibration.calibrated) as asked,
+        patch.object(calibration, "fit_sigmoids", wraps=fit_sigmoids) as fitted,
+    ):
+        kind(kernel=kernel, probability=True, n_jobs=1, **parameters).fit(X, y)
+    (_, _, pairs, (_, fold_of), *_), (values, *_) = asked.call_args.args, fitted.call_args.args
+    assert pairs.n_sets == math.comb(classes, 2)
+    is_used = np.isin(fold_of[pairs.rows], range(round(3 * len(values) / len(pairs.rows))))
+    by_row = np.full(len(pairs.rows), np.nan)
+    by_row[is_used] = values
+    for start, stop in itertools.pairwise(pairs.starts):
+        rows, is_held = pairs.rows[start:stop], fold_of[pairs.rows[start:stop]] == 0
+        train, test = rows[~is_held], rows[is_held]
+        alone = kind(kernel=kernel, **parameters).fit(X[train], y[train], len(rows) / len(train))
+        assert_allclose(-by_row[start:stop][is_held], alone.decision_function(X[test]), atol=2e-3)
 
-    def spy(trainer, reduction, task, fold_of, *rest):
-        seen.append(
-            (task.rows, fold_of, result := original(trainer, reduction, task, fold_of, *rest))
-        )
-        return result
 
-    monkeypatch.setattr(classification.folds, "held_out_values", spy)
-    parameters = {"gamma": 0.2, "tol": 1e-5, **({"C": C} if kind is SVC else {})}
-    kind(probability=True, **parameters).fit(X, y)
-    ((rows, fold_of, (values, _)),) = seen
-    train, test = rows[fold_of != 0], rows[fold_of == 0]
-    expected = kind(**parameters).fit(X[train], y[train], n / len(train)).decision_function(X[test])
-    assert_allclose(-values[fold_of == 0], expected, atol=2e-3)
+@pytest.mark.parametrize("kind", [SVC, NuSVC])
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("sizes", [[60, 70, 80], [3, 4, 5, 6, 7], [20, 30, 40, 50, 60]], ids=str)
+def test_probabilities_leave_the_model_as_it_is(kind, kernel, sizes):
+    y = np.repeat(range(len(sizes)), sizes)
+    X = np.random.default_rng(0).normal(size=(len(y), 5)) + 2 * np.eye(5)[y]
+    plain, full = (kind(kernel=kernel, probability=it).fit(X, y) for it in (False, True))
+    assert_array_equal(full.decision_function(X), plain.decision_function(X))
+    assert (full.probA_ < 0).all()
+
+
+@pytest.mark.parametrize("kind", [SVC, NuSVC])
+def test_many_small_pairs_get_the_sigmoids_that_each_would_alone(kind, monkeypatch):
+    y = np.repeat(range(5), [30, 4, 12, 3, 20])  # Two classes are too small to fold.
+    X = np.random.default_rng(0).normal(size=(len(y), 5)) + 2 * np.eye(5)[y]
+    model = kind(
+        probability=True, random_state=0, tol=1e-7, **{"nu": 0.15} if kind is NuSVC else {}
+    )
+    weights = np.linspace(0.8, 1.2, len(y))
+    together = clone(model).fit(X, y, weights)
+    monkeypatch.setattr(batch, "most_variables", lambda *_: 0)
+    model.fit(X, y, weights)
+    assert_allclose([together.probA_, together.probB_], [model.probA_, model.probB_], atol=1e-4)
 
 
 def test_random_state_decides_and_threads_do_not():
@@ -116,7 +157,7 @@ def test_the_sigmoid_minimises_the_cross_entropy(unit):
         logits = ab[0] * values + ab[1]
         return weights @ (np.logaddexp(0, logits) - (1 - targets) * logits)
 
-    slope, offset = fit_sigmoid(values * unit, y, weights)
+    ((slope, offset),) = fit_sigmoids(values * unit, y, weights, np.array([0, len(y)]))
     assert_allclose([slope * unit, offset], minimize(loss, [0, 0]).x, rtol=1e-4)
 
 

@@ -12,7 +12,7 @@ from tests.support import assert_optimal, wavy
 from widemargin import SVR
 from widemargin.kernels.formulas import FormulaKernel
 from widemargin.runtime.threads import Team
-from widemargin.solvers import batch, precision, selection, smo
+from widemargin.solvers import batch, precision, selection, smo, stack
 from widemargin.solvers.effort import Cache, Effort
 from widemargin.solvers.newton import newton_step
 from widemargin.solvers.precision import solve
@@ -140,20 +140,27 @@ def test_momentum_saves_most_steps_where_the_kernel_is_ill_conditioned():
 @pytest.mark.parametrize("per_row", [1, 2])
 def test_a_batch_of_problems_on_other_rows_has_clarabels_optima(per_row, n_groups, megabytes):
     X, K, _, _ = random_problem(200, 1, 1)
-    cache, problems, expected = Cache(megabytes), [], []
-    for seed, n_rows in enumerate([30, 90, 7, 61]):
+    sizes, qps, starts, expected = np.array([30, 90, 7, 61]), [], [], []
+    for seed, n_rows in enumerate(sizes):
         _, _, qp, start = random_problem(n_rows, per_row, n_groups, seed)
-        qp = qp._replace(rows=np.random.default_rng(seed).permutation(200)[:n_rows])
-        sums = (group_matrix(qp) @ start).tolist()
-        problems.append(batch.Problem(qp, sums, Effort(Team(), cache, 1e-6, 10**9), start))
-        expected.append(clarabel_optimum(K[np.ix_(qp.rows, qp.rows)], qp, start)[0])
-    grams = FormulaKernel("rbf", 0.5).grams(X)
-    assert None not in batch.levels_of(grams, problems)
+        qps.append(qp._replace(rows=np.random.default_rng(seed).permutation(200)[:n_rows]))
+        starts.append(start)
+        expected.append(clarabel_optimum(K[np.ix_(qps[-1].rows, qps[-1].rows)], qp, start)[0])
+    all_sums = np.array([group_matrix(qp) @ start for qp, start in zip(qps, starts, strict=True)])
+    grams, effort = (
+        FormulaKernel("rbf", 0.5).grams(X),
+        Effort(Team(), Cache(megabytes), 1e-6, 10**9),
+    )
+    stacked = QP(*map(np.concatenate, zip(*qps, strict=True)))
+    together = batch.Batch(grams, 1, stacked, all_sums, sizes, effort)
+    together.start_at(1, starts[1])
+    together.solve(np.arange(4))
 
-    solutions = batch.solve(grams, problems)
+    assert (together.progress == stack.PROVEN).any()
+    solutions = [together.solution(index) for index in range(4)]
     assert {it.certificate.status for it in solutions} == {"optimal"}
     assert_allclose([it.certificate.dual_objective for it in solutions], expected, rtol=1e-6)
-    for (qp, sums, *_), solution in zip(problems, solutions, strict=True):
+    for qp, sums, solution in zip(qps, all_sums, solutions, strict=True):
         assert_allclose(group_matrix(qp) @ solution.beta, sums, atol=1e-11)
         f = K[np.ix_(qp.rows, qp.rows)] @ np.bincount(qp.row_of, solution.beta)
         assert_allclose(solution.f, f, atol=1e-6)

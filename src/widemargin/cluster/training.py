@@ -17,7 +17,7 @@ from widemargin.training.trainer import Trainer
 
 
 class ClusterTrainer(Trainer):
-    _features = None  # The linear kernel's own solvers need all the rows at hand.
+    features = None  # The linear kernel's own solvers need all the rows at hand.
 
     @functools.cached_property
     def grams(self) -> list[Gram]:

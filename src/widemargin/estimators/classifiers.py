@@ -20,7 +20,7 @@ from widemargin.estimators import dask_input, diagnosis, validation
 from widemargin.estimators.base import KernelEstimator, Plan
 from widemargin.estimators.parameters import documented, keep_parameters
 from widemargin.solvers.certificate import Certificate, worst_of
-from widemargin.training.classification import Calibration, Pairs, train_classifier
+from widemargin.training.classification import Pairs, train_classifier
 from widemargin.training.reductions import Classification, NuClassification, Reduction
 
 
@@ -63,7 +63,7 @@ class KernelClassifier(dask_input.ScoresDask, ClassifierMixin, KernelEstimator):
         reduction, calibration = self._reduction(pairs), None
         if self._wants_probabilities:
             seed = check_random_state(self.random_state).randint(2**31 - 1)
-            calibration = Calibration(weights, np.random.default_rng(seed))
+            calibration = pairs.calibration(weights, np.random.default_rng(seed))
         return lambda trainer, guesses: train_classifier(
             trainer, reduction, pairs, calibration, guesses
         )

@@ -2,13 +2,11 @@
 
 Pairs of classes, folds and searches make thousands of these, each with less arithmetic than
 `precision.solve` spends on Python. This takes the same steps while nothing needs a decision, and
-hands over any problem that it cannot prove solved.
+leaves any problem that it cannot prove solved to be finished alone.
 """
 
-import itertools
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,22 +14,13 @@ from widemargin.arrays import Floats, Indices
 from widemargin.kernels.formula_grams import DenseGram
 from widemargin.kernels.gram import Gram
 from widemargin.solvers import precision, stack
-from widemargin.solvers.certificate import Assessment
-from widemargin.solvers.effort import Cache, Effort, Outcome
+from widemargin.solvers.certificate import Assessment, Certificate, figures
+from widemargin.solvers.effort import Cache, Effort
 from widemargin.solvers.precision import Checkpoint
-from widemargin.solvers.qp import QP, Iterate, feasible_near
+from widemargin.solvers.qp import QP, Iterate, scatter
 from widemargin.solvers.solution import Solution
 from widemargin.solvers.stack import ErrorModel, Room, Stack
 from widemargin.solvers.workspace import Workspace
-
-
-class Problem(NamedTuple):
-    qp: QP
-    sums: list[float]
-    effort: Effort
-    # A feasible point, or where a like problem on these rows ended, or its place in this batch.
-    start: Floats | Checkpoint | int
-    growth: float = 1.0  # the factor by which that one's coefficients are likely to change
 
 
 def most_variables(gram: Gram, cache: Cache) -> int:
@@ -41,160 +30,120 @@ def most_variables(gram: Gram, cache: Cache) -> int:
     return min(math.isqrt(int(precision.SMALL_WORK / gram.cost)), cache.most_stored(gram))
 
 
-def levels_of(grams: list[Gram], problems: Sequence[Problem]) -> list[int | None]:
-    """The precision in which a batch would take each problem, if one would."""
-    levels = [
-        start.level if isinstance(start, Checkpoint) else precision.first_level(grams, qp, effort)
-        for qp, _, effort, start, _ in problems
-    ]
-    most = {level: most_variables(grams[level], problems[0].effort.cache) for level in set(levels)}
-    sizes = (len(problem.qp.target) for problem in problems)
-    return [
-        level if size <= most[level] else None for level, size in zip(levels, sizes, strict=True)
-    ]
-
-
-def solve(
-    grams: list[Gram], problems: Sequence[Problem], *, together: bool = True
-) -> list[Solution]:
-    """Solve problems of one kind. If `together`, those that are small go in a batch."""
-    if not (together and problems):
-        return [_solve_alone(grams, problem) for problem in problems]
-    by_level: dict[int | None, list[int]] = {}
-    for index, level in enumerate(levels_of(grams, problems)):
-        by_level.setdefault(level, []).append(index)
-    solutions = {index: _solve_alone(grams, problems[index]) for index in by_level.get(None, ())}
-    for level, indices in by_level.items():
-        if level is not None:
-            batch = Batch(grams, level, [problems[index] for index in indices])
-            batch.solve(np.arange(len(indices)))
-            solutions |= {index: batch.solution(place) for place, index in enumerate(indices)}
-    return [solutions[index] for index in range(len(problems))]
-
-
-def _solve_alone(grams: list[Gram], problem: Problem) -> Solution:
-    qp, sums, effort, start, growth = problem
-    assert not isinstance(start, int)
-    with effort.team.out_of_turn():
-        if not isinstance(start, Checkpoint):
-            return precision.solve(grams, qp, start, effort)
-        beta = feasible_near(qp, sums, growth, *start.point)
-        return precision.solve(grams, qp, beta, effort, start)
-
-
 class Batch:
-    """Problems that are solved together, at one level of precision."""
+    """Problems at one level of precision. Each starts from nothing, unless it is given a start."""
 
-    def __init__(self, grams: list[Gram], level: int, problems: Sequence[Problem]) -> None:
-        self._grams, self._level, self._problems = grams, level, problems
-        self._stack, gram = _stacked(problems), grams[level]
-        self._largest = max((it.qp for it in problems), key=lambda qp: len(qp.target))
-        self._has_rows = all(it.qp.rows is self._largest.rows for it in problems)
+    def __init__(
+        self, grams: list[Gram], level: int, qp: QP, sums: Floats, sizes: Indices, effort: Effort
+    ) -> None:
+        """`qp` has the problems end to end, and `sums` a row for each.
+
+        They take turns over some sets of rows, which have these `sizes`. Each may spend `effort`.
+        """
+        self._grams, self._level, self._effort, gram = grams, level, effort, grams[level]
+        count, ends = len(sums), np.zeros((len(sums) + 1, 2), np.intp)
+        np.cumsum(np.resize(sizes, count), out=ends[1:, 1])
+        ends[:, 0] = ends[:, 1] * (len(qp.target) // len(qp.rows))
+        self._stack = Stack(
+            qp=qp,
+            ends=ends,
+            n_sets=len(sizes),
+            point=Iterate(np.zeros(len(qp.target)), np.zeros(len(qp.rows))),
+            sources=np.arange(count),
+            growths=np.zeros(count),
+            offsets=sums.copy(),
+            start=np.empty(len(qp.target)),
+            counts=np.zeros((count, stack.N_COUNTS), np.intp),
+            states=np.zeros((count, len(Assessment._fields) + 1)),
+        )
+        # The latest solutions, end to end.
+        self.point, self.offsets = self._stack.point, self._stack.offsets
+        self.states = Assessment(*self._stack.states.T[:-1])  # of arrays
+        self.progress = self._stack.counts[:, stack.PROGRESS]
+        self.precision = gram.dtype.__name__
+        if sums.any():
+            self.point.f[:] = -scatter(qp.rows)
+        self._ends, self._largest = ends.tolist(), int(sizes.argmax())
         self._errors = ErrorModel(
             gram.source_factors, gram.target_factors, gram.roundoff, gram.drift(1, 1.0)
         )
-        # The latest solutions, end to end, but for those that the batch has handed over.
-        self.point, self.offsets = self._stack.point, self._stack.offsets
-        self.states = Assessment(*self._stack.states.T[:-1])  # of arrays
-        self.handed_over: dict[int, Solution] = {}
 
-    @property
-    def is_intact(self) -> bool:
-        """Whether it can go on from every solution: none needed another precision."""
-        return all(it.checkpoint.level == self._level for it in self.handed_over.values())
+    def start_at(self, index: int, feasible: Floats) -> None:
+        self._point(index).beta[:] = feasible
 
-    def solve(self, indices: Indices) -> None:
-        effort, waiting = self._problems[0].effort, indices
-        room = self._room(self._grams[self._level], effort)
-        while len(waiting):
-            effort.team.check()
-            with effort.team.out_of_turn():
-                done = stack.solve_some(self._stack, waiting, room, self._errors, effort.tol)
-            waiting = waiting[done:]
-        for index in indices.tolist():
-            self.handed_over.pop(index, None)
-            if not self._stack.counts[index, stack.IS_PROVEN]:
-                self.handed_over[index] = self._hand_over(index)
+    def start_near(self, index: int, reached: Checkpoint, growth: float) -> None:
+        """Start next to `growth` times the point where a like problem ended."""
+        self.keep(index, reached)
+        self._stack.growths[index] = growth
 
-    def widen(self, factor: float, growths: Floats, indices: Indices) -> None:
-        """Scale every bound, where the sums are zero, and solve some again from where they are."""
-        qp, counts = self._stack.qp, self._stack.counts
-        for bounds in qp.lower, qp.upper:
+    def follow(self, indices: Indices, sources: Indices, growths: Floats) -> None:
+        """Start these problems from others' solutions, whose bounds are `growths` times tighter."""
+        self._stack.sources[indices], self._stack.growths[indices] = sources, growths
+
+    def keep(self, index: int, reached: Checkpoint | None) -> bool:
+        """Go on from this point next time, if it is of this precision. Say whether it is."""
+        if reached is None or reached.level != self._level:
+            return False
+        beta, f = self._point(index)
+        beta[:], f[:] = reached.point
+        return True
+
+    def widen(self, factor: float, growths: Floats) -> None:
+        """Scale every bound, where the sums are zero. Each problem goes on from its solution."""
+        for bounds in self._stack.qp.lower, self._stack.qp.upper:
             bounds *= factor
-        self._stack.sources[:], self._stack.growths[:] = np.arange(len(counts)), growths
-        self.offsets[indices] = 0
-        counts[:, stack.LAST_STEP], counts[:, stack.STEPS] = self._problems[0].effort.last_step(), 0
-        self.solve(indices)
+        self._stack.sources[:], self._stack.growths[:] = np.arange(len(growths)), growths
+
+    def solve(self, indices: Indices, *, again: bool = False) -> None:
+        effort, room = self._effort, self._room()
+        if again:
+            self.offsets[indices] = 0
+        while len(indices):
+            effort.team.check()
+            limits = effort.tol, effort.last_step()
+            with effort.team.out_of_turn():
+                done = stack.solve_some(self._stack, indices, room, self._errors, *limits)
+            indices = indices[done:]
 
     def qp(self, index: int) -> QP:
-        (first, _), (stop, _) = self._stack.ends[index : index + 2].tolist()
-        lower, upper = self._stack.qp.lower[first:stop], self._stack.qp.upper[first:stop]
-        return self._problems[index].qp._replace(lower=lower, upper=upper)
+        return stack.problem_at(self._stack, index)[0]
 
     def solution(self, index: int) -> Solution:
-        """One solution, which holds until the batch is solved again."""
-        if index in self.handed_over:
-            return self.handed_over[index]
-        reached, effort = self._reached(index)
-        state = Assessment(*self._stack.states[index, :-1].tolist())
-        dtype = self._grams[self._level].dtype.__name__
-        proof = effort.certificate(state, Outcome.CONVERGED, proven=True, precision=dtype)
-        return Solution(*reached.point, self.offsets[index], state.ceiling, proof, reached)
+        """One solution, finished alone if need be. It holds until the batch is solved again."""
+        qp, point, start = stack.problem_at(self._stack, index)
+        reached = Checkpoint(self._level, point)
+        steps, since_newton, values, progress = self._stack.counts[index].tolist()
+        if progress == stack.PROVEN:
+            (proof,) = self.certificates(index, index + 1)
+            ceiling = self._stack.states[index, stack.CEILING]
+            return Solution(*point, self.offsets[index], ceiling, proof, reached)
+        effort = replace(
+            self._effort, steps=steps, steps_since_newton=since_newton, kernel_values=values
+        )
+        size = self._stack.states[index, -1]
+        return precision.resume(self._grams, qp, start.copy(), effort, reached, size)
 
-    def _reached(self, index: int) -> tuple[Checkpoint, Effort]:
-        """Where a problem stands, and its effort with what it took to get there."""
-        (first, first_row), (stop, stop_row) = self._stack.ends[index : index + 2].tolist()
-        effort, counts = self._problems[index].effort, self._stack.counts[index].tolist()
-        effort.steps, effort.steps_since_newton = counts[stack.STEPS], counts[stack.SINCE_NEWTON]
-        effort.kernel_values += counts[stack.ROWS] * (stop_row - first_row)
-        point = Iterate(self.point.beta[first:stop], self.point.f[first_row:stop_row])
-        return Checkpoint(self._level, point), effort
+    def certificates(self, first: int, stop: int) -> list[Certificate]:
+        """Those of a run of problems. They hold only for the ones that are proven."""
+        tol, dtype = self._effort.tol, self.precision
+        states, counts = self._stack.states[first:stop, :-1], self._stack.counts[first:stop]
+        return [
+            Certificate("optimal", *figures(state, tol), steps, values, dtype)
+            for state, (steps, _, values, _) in zip(states.tolist(), counts.tolist(), strict=True)
+        ]
 
-    def _hand_over(self, index: int) -> Solution:
-        (reached, effort), size = self._reached(index), self._stack.states[index, -1]
-        start = self._stack.start[slice(*self._stack.ends[index : index + 2, 0])].copy()
-        with effort.team.out_of_turn():
-            solution = precision.resume(self._grams, self.qp(index), start, effort, reached, size)
-        if solution.checkpoint.level == self._level:  # It is the better one to go on from.
-            reached.point.beta[:], reached.point.f[:] = solution.checkpoint.point
-        return solution
+    def _point(self, index: int) -> Iterate:
+        (first, first_row), (stop, stop_row) = self._ends[index : index + 2]
+        return Iterate(self.point.beta[first:stop], self.point.f[first_row:stop_row])
 
-    def _room(self, gram: Gram, effort: Effort) -> Room:
-        space, n = Workspace.last_used(gram, self._largest, effort), len(self._largest.target)
+    def _room(self) -> Room:
+        gram, largest, effort = self._grams[self._level], self.qp(self._largest), self._effort
+        space, n = Workspace.last_used(gram, largest, effort), len(largest.target)
         if space is None or space.shortcut is None:
-            space = Workspace(gram, self._largest, effort, may_share=False)
-        if not self._has_rows:
+            space = Workspace(gram, largest, effort, may_share=False)
+        if self._stack.n_sets > 1:
             effort.cache.forget_user()
         assert space.shortcut is not None
         buffers = np.empty(space.store.values.shape[1]), np.empty(n), np.empty(n, np.intp)
-        return Room(space.store, space.ws, space.shortcut, self._has_rows, *buffers)
-
-
-def _stacked(problems: Sequence[Problem]) -> Stack:
-    qps, sums, efforts, starts, growths = zip(*problems, strict=True)
-    ends = np.array([(0, 0), *((len(qp.target), len(qp.rows)) for qp in qps)]).cumsum(axis=0)
-    counts = [
-        (it.cache.working_set(len(qp.target)), it.last_step(), it.steps, 0, 0, 0)
-        for it, qp in zip(efforts, qps, strict=True)
-    ]
-    stacked = Stack(
-        QP(*map(np.concatenate, zip(*qps, strict=True))),
-        ends,
-        Iterate(*map(np.zeros, ends[-1])),
-        np.arange(len(qps)),
-        np.array(growths, float),
-        np.array(sums, float),
-        np.empty(ends[-1, 0]),
-        np.array(counts, np.intp),
-        np.zeros((len(qps), len(Assessment._fields) + 1)),
-    )
-    beta, f = stacked.point
-    bounds = itertools.pairwise(ends.tolist())
-    for index, (start, (first, stop)) in enumerate(zip(starts, bounds, strict=True)):
-        if isinstance(start, int):
-            stacked.sources[index] = start
-        elif isinstance(start, Checkpoint):
-            beta[first[0] : stop[0]], f[first[1] : stop[1]] = start.point
-        else:
-            beta[first[0] : stop[0]], stacked.growths[index] = start, 0.0
-    return stacked
+        holds = np.array([self._largest])
+        return Room(space.store, space.ws, space.shortcut, space.largest, holds, *buffers)

@@ -1,7 +1,7 @@
 """The evidence that a solution is the optimum."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -13,6 +13,7 @@ from widemargin.solvers import selection
 from widemargin.solvers.qp import QP, Iterate
 
 Status = Literal["optimal", "iteration limit", "time limit", "stalled", "no margin"]
+Figures = tuple[float, float, float, float, float, float, int, int]
 
 DUST = 1e-12  # of the largest coefficient, now or at the start
 _MOST_TIGHTENING = 1e-4
@@ -139,6 +140,12 @@ class Assessment(NamedTuple):
         return cls(violation, violation, 0.0, primal - gap, gap, *counts, 0.0, False, 0.0)
 
 
+def figures(state: Sequence[Any], tol: float) -> Figures:
+    """What a `Certificate` has after its status, from the fields of an `Assessment`."""
+    violation, bound, _, dual, gap = map(float, state[:5])
+    return violation, bound - violation, tol, dual + gap, dual, gap, int(state[5]), int(state[6])
+
+
 @compiled
 def magnitude(qp: QP, start_f: Floats) -> float:
     """The size of a problem's residuals, up to 1."""
@@ -187,6 +194,12 @@ def keeps_sums(qp: QP, beta: Floats, start: Floats, reach: float) -> bool:
 def can_carry_over(largest_before: float, largest_now: float) -> bool:
     """Whether f may be updated from another point's. Far larger coefficients would leave errors."""
     return largest_before <= 1e3 * largest_now
+
+
+@subroutine
+def is_held_back(n_bounded: Any, n_support: Any) -> Any:
+    """Whether enough coefficients are at their bounds for all to grow much as those do."""
+    return n_bounded > 0.3 * n_support
 
 
 @compiled

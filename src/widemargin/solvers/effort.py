@@ -14,7 +14,7 @@ from widemargin.kernels.class_rows import ClassRows
 from widemargin.kernels.gram import Gram
 from widemargin.runtime import simd
 from widemargin.runtime.threads import Team
-from widemargin.solvers.certificate import Assessment, Certificate, Status
+from widemargin.solvers.certificate import Assessment, Certificate, Status, figures
 from widemargin.solvers.qp import QP, Iterate
 from widemargin.solvers.solution import ScaleError
 
@@ -164,19 +164,9 @@ class Effort:
     ) -> Certificate:
         if not math.isfinite(state.dual + state.bound) and outcome is not Outcome.UNBOUNDED:
             raise ScaleError("The problem's values overflow float64.")
+        status = "optimal" if proven else _STATUS_OF.get(outcome, "stalled")
         return Certificate(
-            status="optimal" if proven else _STATUS_OF.get(outcome, "stalled"),
-            violation=float(state.violation),
-            rounding=float(state.bound - state.violation),
-            tol=self.tol,
-            primal_objective=float(state.dual + state.gap),
-            dual_objective=float(state.dual),
-            duality_gap=float(state.gap),
-            n_support=int(state.n_support),
-            n_bounded=int(state.n_bounded),
-            n_steps=self.steps,
-            n_kernel_values=self.kernel_values,
-            precision=precision,
+            status, *figures(state, self.tol), self.steps, self.kernel_values, precision
         )
 
     def product(self, gram: Gram, targets: Indices, sources: Indices, weights: Floats) -> Floats:

@@ -27,7 +27,7 @@ from widemargin.solvers.certificate import (
     without_dust,
 )
 from widemargin.solvers.decomposition import catch_up, descend, solve_part
-from widemargin.solvers.effort import Effort, Outcome
+from widemargin.solvers.effort import Cache, Effort, Outcome
 from widemargin.solvers.qp import QP, Iterate
 from widemargin.solvers.solution import ScaleError, Solution
 
@@ -51,7 +51,7 @@ def solve(
 
     `near` saves work if `start` differs from it in few variables, or by a factor.
     """
-    level = near.level if near else first_level(grams, qp, effort)
+    level = near.level if near else first_level(grams, len(qp.rows), len(qp.target), effort.cache)
     return _Run(qp, start, effort, near).climb(grams, level)
 
 
@@ -71,15 +71,15 @@ def resume(
     return run.climb(grams, reached.level)
 
 
-def first_level(grams: list[Gram], qp: QP, effort: Effort) -> int:
+def first_level(grams: list[Gram], n_rows: int, n_variables: int, cache: Cache) -> int:
     """On a tiny problem float32 saves nothing, and textbook answers deserve every digit.
 
     A small one that is revisited computes few values, and in float64 its proofs are simple.
     """
-    if effort.cache.revisited:
-        is_small = len(qp.target) ** 2 * grams[0].cost < SMALL_WORK
+    if cache.revisited:
+        is_small = n_variables**2 * grams[0].cost < SMALL_WORK
     else:
-        is_small = len(qp.rows) ** 2 * grams[0].cost < _TINY_WORK
+        is_small = n_rows**2 * grams[0].cost < _TINY_WORK
     return int(grams[0].dtype is np.float32 and is_small)
 
 

@@ -84,6 +84,11 @@ def feasible_near(qp: QP, sums: Sequence[float], growth: float, beta: Floats, f:
     return feasible(qp, sums, growth * beta, qp.target - f[qp.row_of])
 
 
+def scatter(numbers: Indices) -> Floats:
+    """A tie-breaker for residuals, so that rows are picked from all over a sorted data set."""
+    return 1e-9 * (numbers * 0.6180339887498949 % 1)
+
+
 @compiled
 def make_feasible(qp: QP, sums: Floats, beta: Floats, residual: Floats, heap: Indices) -> None:
     """`feasible`, in place."""

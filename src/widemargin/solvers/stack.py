@@ -13,6 +13,7 @@ from widemargin.solvers.certificate import (
     Assessment,
     assess,
     can_carry_over,
+    is_held_back,
     is_steady,
     keeps_sums,
     magnitude,
@@ -22,7 +23,12 @@ from widemargin.solvers.lanes import WorkingSet
 from widemargin.solvers.qp import QP, Iterate, make_feasible
 
 # The columns of `Stack.counts`.
-LARGEST, LAST_STEP, STEPS, ROWS, SINCE_NEWTON, IS_PROVEN = range(6)
+N_COUNTS = 4
+STEPS, SINCE_NEWTON, KERNEL_VALUES, PROGRESS = range(N_COUNTS)
+# Some of `Stack.states`.
+N_SUPPORT, N_BOUNDED, CEILING = map(Assessment._fields.index, ("n_support", "n_bounded", "ceiling"))
+# A problem's progress. One that follows another is not begun unless that one is proven.
+NOT_BEGUN, UNPROVEN, PROVEN = range(3)
 
 _HANDING_OVER = 3000  # steps that take as long as giving a problem to Newton's method does
 _STEPS_PER_CALL = 30_000  # so that Ctrl-C is not kept waiting
@@ -33,6 +39,7 @@ class Stack(NamedTuple):
 
     qp: QP  # `group_starts` has each problem's in turn
     ends: Indices  # of its variables and of its rows, after a row of zeros
+    n_sets: int  # Problems that are this many apart have the same rows.
     point: Iterate  # what to start from, and then the solution
     sources: Indices  # the problem whose point that is: itself, or a like one solved before it
     growths: Floats  # the factor on that; 0 if it is feasible as it is, and has no f
@@ -48,7 +55,8 @@ class Room(NamedTuple):
     store: smo.Store
     ws: WorkingSet
     shortcut: Shortcut
-    has_rows: bool  # whether every problem has the rows for which these were laid out
+    largest: int  # working set
+    holds: Indices  # the one set of rows for which these are laid out
     f: Floats
     values: Floats
     indices: Indices
@@ -62,7 +70,7 @@ class ErrorModel(NamedTuple):
 
 
 @subroutine
-def _problem_at(stack: Stack, index: int) -> tuple[QP, Iterate, Floats]:
+def problem_at(stack: Stack, index: int) -> tuple[QP, Iterate, Floats]:
     """One problem, its point and its start, as views."""
     ends, (target, lower, upper, row_of, rows, group_starts) = stack.ends, stack.qp
     mine = slice(ends[index, 0], ends[index + 1, 0])
@@ -74,35 +82,44 @@ def _problem_at(stack: Stack, index: int) -> tuple[QP, Iterate, Floats]:
 
 
 @compiled
-def solve_some(stack: Stack, indices: Indices, room: Room, errors: ErrorModel, tol: float) -> int:
+def solve_some(
+    stack: Stack, indices: Indices, room: Room, errors: ErrorModel, tol: float, last_step: int
+) -> int:
     """Solve the first few of these problems, and count them."""
     job, counts, work = room.shortcut[0], room.ws.counts, 0
     for done in range(len(indices)):
         if work > _STEPS_PER_CALL:
             return done
         index = indices[done]
-        qp, (beta, f), start = _problem_at(stack, index)
+        source, growth = stack.sources[index], stack.growths[index]
+        if source != index:
+            if stack.counts[source, PROGRESS] != PROVEN:
+                continue
+            its = stack.states[source]
+            if growth > 1 and not is_held_back(its[N_BOUNDED], its[N_SUPPORT]):
+                growth = 1.0
+        qp, (beta, f), start = problem_at(stack, index)
         offsets, tally, record = stack.offsets[index], stack.counts[index], stack.states[index]
-        counts[smo.STEPS], counts[smo.ROUNDS] = tally[STEPS], 0
-        counts[smo.ROWS], counts[smo.SINCE_NEWTON] = 0, -_HANDING_OVER
-        if not room.has_rows:
-            norms = job.target_norms
+        counts[smo.STEPS] = counts[smo.ROUNDS] = counts[smo.ROWS] = 0
+        counts[smo.SINCE_NEWTON] = -_HANDING_OVER
+        if room.holds[0] != index % stack.n_sets:
+            room.holds[0], norms = index % stack.n_sets, job.target_norms
             sweeps.pack_panels(job.X, job.centre, job.source_norms, qp.rows, job.panels, norms)
             smo.empty(room.store, room.ws)
 
-        near = _problem_at(stack, stack.sources[index])[1]
-        _start_near(qp, offsets, near, stack.growths[index], start, room, tally[LARGEST])
+        _start_near(qp, offsets, problem_at(stack, source)[1], growth, start, room)
         for v in range(len(beta)):
             beta[v] = start[v]
         size = magnitude(qp, room.f[: len(f)])
-        state, is_proven = _solve(qp, beta, offsets, size, tol, tally, room, errors)
+        state, is_proven = _solve(qp, beta, offsets, size, tol, last_step, room, errors)
         is_proven &= keeps_sums(qp, beta, start, state.reach)
         for row in range(len(f)):
             f[row] = room.f[row]
 
-        work += counts[smo.STEPS] - tally[STEPS] + len(beta)
-        tally[STEPS], tally[ROWS], tally[IS_PROVEN] = counts[smo.STEPS], counts[smo.ROWS], is_proven
+        work += counts[smo.STEPS] + len(beta)
+        tally[STEPS], tally[KERNEL_VALUES] = counts[smo.STEPS], counts[smo.ROWS] * len(f)
         tally[SINCE_NEWTON] = counts[smo.SINCE_NEWTON] + _HANDING_OVER
+        tally[PROGRESS] = PROVEN if is_proven else UNPROVEN
         record[0], record[1], record[2], record[3], record[4] = state[:5]
         record[5], record[6], record[7], record[8], record[9] = state[5:]
         record[10] = size
@@ -111,7 +128,7 @@ def solve_some(stack: Stack, indices: Indices, room: Room, errors: ErrorModel, t
 
 @inlined
 def _start_near(
-    qp: QP, sums: Floats, near: Iterate, growth: float, start: Floats, room: Room, largest: int
+    qp: QP, sums: Floats, near: Iterate, growth: float, start: Floats, room: Room
 ) -> None:
     """Set `start` to the feasible point next to `growth` times `near`, and the room's f to suit."""
     store, ws, members = room.store, room.ws, room.ws.choice.members
@@ -129,7 +146,7 @@ def _start_near(
     for v in range(len(start)):  # Add the rows of the variables that did not simply grow.
         members[count], ws.before[count] = v, start[v] - growth * near.beta[v]
         count += abs(ws.before[count]) > 1e-15 * abs(start[v])
-        if count and (count == largest or v == len(start) - 1):
+        if count and (count == room.largest or v == len(start) - 1):
             missing = smo.claim_slots(qp, store, ws, members[:count])
             smo.compute_missing(qp, store, room.shortcut, missing)
             for place in range(count):
@@ -145,13 +162,13 @@ def _solve(
     offsets: Floats,
     size: float,
     tol: float,
-    tally: Indices,
+    last_step: int,
     room: Room,
     errors: ErrorModel,
 ) -> tuple[Assessment, bool]:
     """Go on from `beta` and the room's f. Say where that ends, and whether it is proven optimal."""
     store, ws, shortcut, point = room.store, room.ws, room.shortcut, Iterate(beta, room.f)
-    largest, last_step, aim = tally[LARGEST], tally[LAST_STEP], 0.8 * tol
+    largest, aim = room.largest, 0.8 * tol
     while True:
         reason = smo.advance(qp, point, store, ws, largest, aim, last_step, shortcut, len(beta))
         if reason == smo.NEEDS_ROWS:

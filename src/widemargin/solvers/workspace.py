@@ -100,5 +100,5 @@ class Workspace:
         if space is None:
             return None
         its_gram, rows, n_variables = space._key
-        same = its_gram is gram and rows is qp.rows and n_variables == len(qp.target)
-        return space if same else None
+        is_alike = its_gram is gram and n_variables == len(qp.target)
+        return space if is_alike and np.array_equal(rows, qp.rows) else None

@@ -10,9 +10,9 @@ from widemargin import voting
 from widemargin.arrays import Floats, Indices
 from widemargin.kernels.gram import Terms, most_exact
 from widemargin.training.classification import Pairs
-from widemargin.training.folds import Folds
-from widemargin.training.reductions import Task
-from widemargin.training.solved import Function
+from widemargin.training.crowd import Crowd
+from widemargin.training.solved import Expansion
+from widemargin.training.tasks import Task
 from widemargin.training.trainer import Trainer
 
 _BATCH_CELLS = 1 << 22
@@ -43,9 +43,9 @@ class Ballots:
         self._intercepts, self._is_new = np.zeros(shape), np.zeros(shape, bool)
         self._has_lost = np.zeros((n_folds, len(pairs.labels)), bool)  # at any step
         self._entries: dict[tuple[int, int], _Entries] = {}  # by step and pair
-        self._linear: dict[tuple[int, int, int], Function] = {}
+        self._weights: dict[tuple[int, int, int], Floats] = {}  # any w that was found directly
 
-    def add(self, pair: int, step: int, task: Task, folds: Folds) -> None:
+    def add(self, pair: int, step: int, task: Task, folds: Crowd) -> None:
         self._intercepts[:, step, pair] = folds.intercepts
         self._is_new[folds.changed, step, pair] = True
         if not len(folds.changed):
@@ -56,20 +56,23 @@ class Ballots:
         starts = cells.searchsorted(np.arange(0, folds.values.size + 1, len(task.y))).tolist()
         rows = task.rows.take(cells % len(task.y))
         self._entries[step, pair] = _Entries(starts, rows, folds.coefficients.take(cells))
-        if self._trainer.finds_weights:
-            self._linear |= {(at, step, pair): it.function() for at, it in folds.solved.items()}
+        for at, solved in folds.solved.items():
+            if solved.solution.weights is not None:
+                self._weights[at, step, pair] = solved.scale * solved.solution.weights
 
     def count(
         self, fold: int, n_steps: int, test: Indices, *, wants_values: bool
     ) -> list[tuple[Floats | None, Indices]]:
         """For each of a fold's first models, the classes' scores if wanted, and the winners."""
         is_new, intercepts = self._is_new[fold, :n_steps], self._intercepts[fold, :n_steps]
+        contested = np.flatnonzero(self._has_lost[fold, test] | wants_values)
+        if not len(contested):
+            return [(None, self._labels[test])] * n_steps
         sum_for = self._summer(fold, np.argwhere(is_new).tolist(), test)
         # Many values of C change nothing, and a pair's last function stands.
         places = np.maximum.accumulate((is_new.cumsum() - 1).reshape(is_new.shape) * is_new)
         scores = np.empty((n_steps, len(test) * wants_values, self._n_classes))
         winners = np.tile(self._labels[test], (n_steps, 1))
-        contested = np.flatnonzero(self._has_lost[fold, test] | wants_values)
         length = max(64, _BATCH_CELLS // places.size)
         for start in range(0, len(contested), length):
             part = contested[start : start + length]
@@ -86,11 +89,14 @@ class Ballots:
     ) -> Callable[[Indices], Floats]:
         """From some of the test rows to each function's values there, without its intercept."""
         trainer = self._trainer
-        if trainer.finds_weights:
-            primal = trainer.weights([self._linear[fold, step, pair] for step, pair in functions])
+        parts = [self._entries[step, pair].of_fold(fold) for step, pair in functions]
+        if self._weights:
+            found = (self._weights.get((fold, step, pair)) for step, pair in functions)
+            primal = trainer.weights(
+                [Expansion(*it, w) for it, w in zip(parts, found, strict=True)]
+            )
             if primal is not None:
                 return lambda rows: sp.coo_array(primal @ trainer.X[rows].T).toarray()
-        parts = [self._entries[step, pair].of_fold(fold) for step, pair in functions]
         rows, weights = map(np.concatenate, zip(*parts, strict=True))
         outputs = np.repeat(np.arange(len(parts)), [len(it) for it, _ in parts])
         is_used = np.bincount(rows) > 0

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from widemargin.arrays import Floats, Indices, Matrix
 from widemargin.solvers.qp import QP, Iterate
 from widemargin.solvers.solution import Solution
-from widemargin.training.reductions import Task
+from widemargin.training.tasks import Task
 
 _FEWEST_COPIES = 0.03  # of the rows
 _MOST_FACTORS = 65_521

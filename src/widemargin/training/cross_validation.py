@@ -12,9 +12,10 @@ from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.effort import Effort
 from widemargin.training.ballots import Ballots
 from widemargin.training.classification import Pairs
-from widemargin.training.folds import Folds
-from widemargin.training.reductions import Reduction, Task
+from widemargin.training.crowd import Crowd
+from widemargin.training.reductions import Reduction
 from widemargin.training.schedule import threads_for
+from widemargin.training.tasks import Task, Tasks
 from widemargin.training.trainer import Trainer
 
 
@@ -62,13 +63,13 @@ def hold_out(
     # With one function, the test rows' values fall out of the gradient.
     centre, everything = 0.0, np.ones(len(y))
     if n_classes:
-        task = Pairs(y.astype(np.intp), 2, everything).task(0)
+        task = Pairs(y.astype(np.intp), 2, everything).tasks([0]).at(0)
     else:
         centre = float(np.median(y))
         task = Task(np.arange(len(y)), np.subtract(y, centre, dtype=float), everything)
     place, size = np.argsort(task.rows), reductions[0].size_of_values(task.y)
 
-    def read(folds: Folds, seconds: float) -> Iterator[HeldOut]:
+    def read(folds: Crowd, seconds: float) -> Iterator[HeldOut]:
         shortfalls = folds.shortfalls
         for fold, split in enumerate(splits):
             values, rest = folds.values[fold, place[split.test]], (shortfalls.get(fold), seconds)
@@ -87,13 +88,17 @@ def _path(
     splits: Sequence[Split],
     task: Task,
     done: Callable[[float], None],
-) -> Iterator[tuple[Folds, float]]:
+) -> Iterator[tuple[Crowd, float]]:
     """The folds at each reduction that there is time for, and the seconds that each fold took."""
     effort = Effort(trainer.team, trainer.cache, trainer.tol, trainer.max_steps, trainer.deadline)
-    folds = Folds(trainer, task, [split.weights[task.rows] for split in splits], effort)
+    weights = np.array([split.weights[task.rows] for split in splits], float)
+    folds, everyone = (
+        Crowd(trainer, Tasks.of_one_set(task, weights), effort),
+        np.arange(len(splits)),
+    )
     for reduction in reductions:
         started = time.perf_counter()
-        folds.solve(reduction)
+        folds.solve(reduction, everyone)
         if any(it.status == "time limit" for it in folds.shortfalls.values()):
             return
         yield folds, (time.perf_counter() - started) / len(splits)
@@ -109,13 +114,13 @@ def _many_classes(
     wants_values: bool,
 ) -> Grid:
     assert pairs.counts.all(), "every class must have rows"
-    n_pairs, size = len(pairs.classes), reductions[0].size_of_values(pairs.task(0).y)
+    n_pairs, size = len(pairs.classes), reductions[0].size_of_values(pairs.tasks([0]).y)
     ballots = Ballots(trainer, pairs, len(reductions), len(splits))
     seconds, n_done = np.zeros((n_pairs, len(reductions))), [0] * n_pairs
     shortfalls: list[tuple[int, int, Certificate]] = []
 
     def learn(pair: int) -> None:
-        task = pairs.task(pair)
+        task = pairs.tasks([pair]).at(0)
         path = _path(trainer, reductions, splits, task, lambda share: done(share / n_pairs))
         with trainer.team.taking_turns(trainer.is_batched(len(task.rows))):
             for step, (folds, each) in enumerate(path):

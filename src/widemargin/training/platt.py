@@ -4,26 +4,47 @@ import math
 
 import numpy as np
 
-from widemargin.arrays import Floats
+from widemargin.arrays import Floats, Indices
 from widemargin.runtime.jit import compiled, subroutine
 
 _USUAL_SLOPE = 3.0  # per margin
 _LEAST_SLOPE = 1e-6  # per typical deviation of the values
 
 
-def fit_sigmoid(values: Floats, y: Floats, weights: Floats) -> tuple[float, float]:
-    """A and B. A is negative, so that a probability never falls as the decision value rises."""
-    weights = weights / min(1.0, weights.mean())  # Weights are counts, unless they are too small.
-    positive = y > 0
-    n_positive, n_negative = weights[positive].sum(), weights[~positive].sum()
-    # Laplace's rule of succession keeps the slope finite when the values separate the classes.
-    targets = np.where(positive, (n_positive + 1) / (n_positive + 2), 1 / (n_negative + 2))
-    centre = values.mean()
-    unit = max(float(np.abs(values - centre).mean()), 1e-12 * abs(centre)) or 1.0
-    slope, offset = _logistic_regression(
-        (values - centre) / unit, targets, weights, _USUAL_SLOPE * unit, _USUAL_SLOPE * centre
-    )
-    return -slope / unit, float(slope * centre / unit - offset)
+def fit_sigmoids(values: Floats, y: Floats, weights: Floats, starts: Indices) -> list[list[float]]:
+    """A and B for each run of rows, from one of the `starts` to the next.
+
+    A is negative, so that a probability never falls as the decision value rises.
+    """
+    sigmoids = np.empty((len(starts) - 1, 2))
+    _fit_each(values.copy(), y.copy(), weights.copy(), starts, sigmoids)
+    return sigmoids.tolist()
+
+
+@compiled
+def _fit_each(values: Floats, y: Floats, all_weights: Floats, starts: Indices, out: Floats) -> None:
+    for run in range(len(out)):
+        own = slice(starts[run], starts[run + 1])
+        x, targets, weights = values[own], y[own], all_weights[own]
+        centre = deviation = positive = negative = 0.0
+        for i in range(len(x)):
+            centre += x[i] / len(x)
+            positive += weights[i] * (targets[i] > 0)
+            negative += weights[i] * (targets[i] < 0)
+        for value in x:
+            deviation += abs(value - centre) / len(x)
+        unit = max(deviation, 1e-12 * abs(centre)) or 1.0
+        # Weights are counts, unless they are too small.
+        one = min(1.0, (positive + negative) / len(x))
+        for i in range(len(x)):
+            x[i], weights[i] = (x[i] - centre) / unit, weights[i] / one
+            # Laplace's rule of succession keeps the slope finite if the classes are apart.
+            targets[i] = (
+                1 - 1 / (positive / one + 2) if targets[i] > 0 else 1 / (negative / one + 2)
+            )
+        usual = _USUAL_SLOPE * unit, _USUAL_SLOPE * centre
+        slope, offset = _logistic_regression(x, targets, weights, usual[0], usual[1])
+        out[run, 0], out[run, 1] = -slope / unit, slope * centre / unit - offset
 
 
 @subroutine
@@ -46,7 +67,7 @@ def _derivatives(
     return loss, by_slope, by_offset, xx, x1, ones
 
 
-@compiled
+@subroutine
 def _logistic_regression(
     x: Floats, targets: Floats, weights: Floats, slope: float, offset: float
 ) -> tuple[float, float]:

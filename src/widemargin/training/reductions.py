@@ -1,31 +1,22 @@
 """Each kind of SVM as the one QP of `solvers.qp`, and its solution as a decision function."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from widemargin.arrays import Floats, Indices
-from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.qp import QP
-from widemargin.solvers.solution import Solution
-
-
-class Task(NamedTuple):
-    """What one decision function learns from. A row of weight 0 is held out."""
-
-    rows: Indices
-    y: Floats  # for two classes, +1 in the first rows and -1 in the rest
-    weights: Floats
+from widemargin.training.tasks import Task, Tasks
 
 
 class Reading(NamedTuple):
-    """The decision function is scale · Kβ + intercept."""
+    """The decision function is scale · Kβ + intercept. Each is one value, or one for each task."""
 
-    scale: float
-    intercept: float
-    certificate: Certificate
+    scale: Any
+    intercept: Any
+    has_margin: Any = True
 
 
 class Reduction(ABC):
@@ -33,12 +24,22 @@ class Reduction(ABC):
     def state(self, task: Task) -> tuple[QP, list[float]]:
         """The problem, and the sum of each of its groups."""
 
-    def read(self, solution: Solution) -> Reading:
-        return Reading(1.0, solution.offsets[0], solution.certificate)
+    def state_all(self, tasks: Tasks) -> tuple[QP, Floats]:
+        """Every task's problem end to end, and a row of sums for each."""
+        count = tasks.n_sets * len(tasks.weights)
+        qps, sums = zip(*(self.state(tasks.at(index)) for index in range(count)), strict=True)
+        return QP(*map(np.concatenate, zip(*qps, strict=True))), np.array(sums)
+
+    def read(self, offsets: Floats, bound: Any, ceiling: Any) -> Reading:
+        """Read a solution's offsets, given its `Assessment`; or a row of them for each task."""
+        return Reading(1.0, offsets.T[0])
 
     def constant(self, task: Task) -> float:
         """The decision value everywhere if there is nothing to learn, and otherwise 0."""
         return 0.0
+
+    def has_constant(self, tasks: Tasks) -> bool:
+        return False
 
     def size_of_values(self, y: Floats) -> float:
         """How far apart the decision values should be, if that is known."""
@@ -57,16 +58,36 @@ class _TwoClasses(Reduction):
         second = len(counted) and task.y[counted[-1]] < 0
         return 0.0 if first and second else 1.0 if first else -1.0
 
+    def has_constant(self, tasks: Tasks) -> bool:
+        return not all(totals.all() for totals in _class_totals(tasks))
+
+
+def _class_totals(tasks: Tasks) -> list[Floats]:
+    """For every task the weight of its first class, and then that of its second."""
+    return [tasks.totals(tasks.weights * side).ravel() for side in (tasks.y > 0, tasks.y < 0)]
+
+
+def _end_to_end(tasks: Tasks, target: Any, cost: float, *splits: Indices) -> QP:
+    """Problems with two classes and a variable for each row, whose groups part at `splits`."""
+    count, sizes = len(tasks.weights), np.diff(tasks.starts)
+    row_of: Any = np.arange(len(tasks.rows)) - tasks.starts[:-1].repeat(sizes)
+    group_starts: Any = np.column_stack([0 * sizes, *splits, sizes]).ravel()
+    target, row_of, rows, group_starts = (
+        np.concatenate([it] * count) for it in (target, row_of, tasks.rows, group_starts)
+    )
+    lower, upper = _signed_bounds(tasks, cost)
+    return QP(target, lower.ravel(), upper.ravel(), row_of, rows, group_starts)
+
 
 def _ratio(cost: float, earlier: float) -> float:
     return cost / earlier if earlier <= cost < np.inf else 0.0
 
 
-def _limits(task: Task, cost: float) -> Floats:
+def _limits(task: Task | Tasks, cost: float) -> Floats:
     return cost * task.weights if cost < np.inf else np.where(task.weights, cost, 0)
 
 
-def _signed_bounds(task: Task, cost: float) -> tuple[Floats, Floats]:
+def _signed_bounds(task: Task | Tasks, cost: float) -> tuple[Floats, Floats]:
     bounds = task.y * _limits(task, cost)
     return np.minimum(bounds, 0), np.maximum(bounds, 0)
 
@@ -79,6 +100,9 @@ class Classification(_TwoClasses):
 
     def state(self, task: Task) -> tuple[QP, list[float]]:
         return QP.one_per_row(task.rows, task.y, *_signed_bounds(task, self.C)), [0.0]
+
+    def state_all(self, tasks: Tasks) -> tuple[QP, Floats]:
+        return _end_to_end(tasks, tasks.y, self.C), np.zeros((len(tasks.weights) * tasks.n_sets, 1))
 
     def size_of_values(self, y: Floats) -> float:
         return 1.0
@@ -96,23 +120,24 @@ class NuClassification(_TwoClasses):
     def state(self, task: Task) -> tuple[QP, list[float]]:
         n, split = len(task.rows), np.count_nonzero(task.y > 0)
         qp = QP.one_per_row(task.rows, np.zeros(n), *_signed_bounds(task, 1.0))
-        # Holding rows out can leave a class a little short of a share that was feasible.
-        first, second = task.weights[:split].sum(), task.weights[split:].sum()
-        share = min(self.nu * (first + second) / 2, first, second)
+        share = self._share(task.weights[:split].sum(), task.weights[split:].sum())
         return qp._replace(group_starts=np.array([0, split, n], np.intp)), [share, -share]
 
-    def read(self, solution: Solution) -> Reading:
+    def state_all(self, tasks: Tasks) -> tuple[QP, Floats]:
+        qp = _end_to_end(tasks, np.zeros(len(tasks.rows)), 1.0, tasks.n_first())
+        return qp, np.outer(self._share(*_class_totals(tasks)), [1, -1])
+
+    def _share(self, first: Any, second: Any) -> Any:
+        # Holding rows out can leave a class a little short of a share that was feasible.
+        return np.minimum(self.nu * (first + second) / 2, np.minimum(first, second))
+
+    def read(self, offsets: Floats, bound: Any, ceiling: Any) -> Reading:
         """Move the margins to ±1, unless they are too narrow to be told from none."""
-        (first, second), certificate = solution.offsets.tolist(), solution.certificate
-        margin = (second - first) / 2
-        if not margin > (doubt := 10 * certificate.bound):
-            if (
-                certificate.status in ("optimal", "stalled")
-                and certificate.bound <= certificate.tol
-            ):
-                certificate = replace(certificate, status="no margin")
-            margin = max(abs(margin), doubt) or 1.0
-        return Reading(1 / margin, (first + second) / 2 / margin, certificate)
+        first, second = offsets.T
+        margin, doubt = (second - first) / 2, 10 * bound
+        unit = np.fmax(abs(margin), doubt)
+        unit += unit == 0
+        return Reading(1 / unit, (first + second) / 2 / unit, margin > doubt)
 
 
 @dataclass(frozen=True)
@@ -125,10 +150,10 @@ class OneClass(Reduction):
         zeros = np.zeros(len(task.rows))
         return QP.one_per_row(task.rows, zeros, zeros, task.weights), [self.nu * task.weights.sum()]
 
-    def read(self, solution: Solution) -> Reading:
+    def read(self, offsets: Floats, bound: Any, ceiling: Any) -> Reading:
         # Of the intercepts within `tol`, take one that leaves the frontier's own rows inside.
-        intercept = max(solution.ceiling, solution.offsets[0])
-        return Reading(1.0, intercept + 1e-14 * abs(intercept), solution.certificate)
+        intercept = np.maximum(ceiling, offsets.T[0])
+        return Reading(1.0, intercept + 1e-14 * abs(intercept))
 
 
 def _tube(task: Task, cost: float, epsilon: float, n_groups: int) -> QP:
@@ -176,5 +201,5 @@ class NuRegression(_Quantities):
         share = self.C * self.nu * task.weights.sum() / 2
         return _tube(task, self.C, 0.0, 2), [share, -share]
 
-    def read(self, solution: Solution) -> Reading:
-        return Reading(1.0, solution.offsets.mean(), solution.certificate)
+    def read(self, offsets: Floats, bound: Any, ceiling: Any) -> Reading:
+        return Reading(1.0, offsets.mean(axis=-1))

@@ -6,10 +6,11 @@ import numpy as np
 
 from widemargin.arrays import Floats
 from widemargin.solvers.effort import Effort
-from widemargin.training.reductions import NuRegression, Reduction, Regression, Task
+from widemargin.training.reductions import NuRegression, Reduction, Regression
 from widemargin.training.schedule import Job, learn_each
 from widemargin.training.solved import Function
 from widemargin.training.starts import Guess
+from widemargin.training.tasks import Task
 from widemargin.training.trainer import Fitted, Trainer
 
 
@@ -25,8 +26,8 @@ def train_single(
     centre = float(np.median(y[rows]))
     task = Task(rows, y[rows] - centre, weights[rows])
 
-    def learn(jobs: list[Job]) -> list[Function]:
-        ((_, guess, effort),) = jobs
+    def learn(job: Job) -> list[Function]:
+        (guess,), effort = job.guesses, job.effort
         solved = trainer.solve(reduction, task, guess, effort)
         if not isinstance(reduction, NuRegression):
             return [solved.function()]
@@ -58,6 +59,6 @@ def _without_tube(
     total = reduction.C * reduction.nu * task.weights.sum()
     if np.abs(function.coefficients).sum() >= total * (1 - 1e-9):
         return function
-    guess = Guess(function.rows, function.coefficients, trainer.weights([function]))
+    guess = trainer.guess(function)
     flat = trainer.solve(Regression(reduction.C, 0.0), task, guess, effort).function()
     return flat if np.abs(flat.coefficients).sum() <= total else function

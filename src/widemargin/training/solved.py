@@ -1,7 +1,7 @@
 """A solved problem, and the decision function that it gives."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,15 @@ from widemargin.solvers.certificate import Assessment, Certificate
 from widemargin.solvers.effort import Effort, Outcome
 from widemargin.solvers.qp import QP
 from widemargin.solvers.solution import Solution
+from widemargin.training.reductions import Reduction
+
+
+class Expansion(NamedTuple):
+    """Just the terms of a `Function`."""
+
+    rows: Indices
+    coefficients: Floats
+    weights: Floats | None
 
 
 class Function(NamedTuple):
@@ -30,6 +39,16 @@ class Solved(NamedTuple):
     scale: float
     intercept: float
     certificate: Certificate
+
+    @classmethod
+    def of(cls, reduction: Reduction, qp: QP, solution: Solution) -> Self:
+        proof = solution.certificate
+        scale, intercept, has_margin = reduction.read(
+            solution.offsets, proof.bound, solution.ceiling
+        )
+        if not has_margin and proof.status in ("optimal", "stalled") and proof.bound <= proof.tol:
+            proof = replace(proof, status="no margin")
+        return cls(qp, solution, scale, intercept, proof)
 
     def values(self) -> Floats:
         """The decision value of each of the task's rows."""

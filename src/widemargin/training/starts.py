@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,11 +10,10 @@ import scipy.sparse as sp
 from widemargin.arrays import Floats, Indices, Matrix
 from widemargin.kernels.gram import Gram
 from widemargin.model import KernelModel
-from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.certificate import Certificate, is_held_back
 from widemargin.solvers.effort import Effort
 from widemargin.solvers.linear.design import Features
-from widemargin.solvers.precision import Checkpoint
-from widemargin.solvers.qp import QP, feasible, feasible_near
+from widemargin.solvers.qp import QP, feasible, feasible_near, scatter
 from widemargin.training.solved import Solved
 
 
@@ -27,11 +26,6 @@ class Guess(NamedTuple):
 
 
 Near = Solved | Guess | None  # a like problem on the same rows, a guess, or nothing
-
-
-def is_held_back(n_bounded: Any, n_support: Any) -> Any:
-    """Whether enough coefficients are at their bounds for all to grow much as those do."""
-    return n_bounded > 0.3 * n_support
 
 
 def _scale(growth: float, certificate: Certificate) -> float:
@@ -57,29 +51,27 @@ def guesses_from(
     ]
 
 
-def start(qp: QP, sums: list[float], near: Near) -> tuple[Floats | Checkpoint, float]:
-    """For the kernel solver: a feasible point, or a checkpoint and the factor to scale it by."""
-    if isinstance(near, Solved) and near.solution.checkpoint:
-        return near.solution.checkpoint, _growth_from(qp, near)
-    return _point(qp, sums, near), 1.0
+def level_after(near: Solved | Guess, usual: int) -> int | None:
+    """The precision in which the kernel solver would go on, unless a linear one should."""
+    if isinstance(near, Guess):
+        return usual if near.weights is None else None
+    return near.solution.checkpoint.level if near.solution.checkpoint else None
 
 
-def with_weights(
-    qp: QP, sums: list[float], near: Near, features: Features
-) -> tuple[Floats, Floats | None]:
-    """For the linear solvers: a feasible point, and the w of a like problem if there is one."""
-    weights = None
+def weights(near: Near, features: Features) -> Floats | None:
+    """For the linear solvers: the w of a like problem, if there is one."""
     if isinstance(near, Solved):
-        weights = near.solution.weights
-    elif near and near.weights is not None and near.weights.shape[1] == features.n_original:
-        weights = sp.csr_array(near.weights)[:, features.original_columns].toarray()[0]
-    return _point(qp, sums, near), weights
+        return near.solution.weights
+    if near and near.weights is not None and near.weights.shape[1] == features.n_original:
+        return sp.csr_array(near.weights)[:, features.original_columns].toarray()[0]
+    return None
 
 
-def _point(qp: QP, sums: list[float], near: Near) -> Floats:
+def point(qp: QP, sums: list[float], near: Near) -> Floats:
+    """The feasible point to start from."""
     if not isinstance(near, Solved):
         return cold(qp, sums) if near is None else _from_guess(qp, sums, near)
-    return feasible_near(qp, sums, _growth_from(qp, near), near.solution.beta, near.solution.f)
+    return feasible_near(qp, sums, growth_from(qp, near), near.solution.beta, near.solution.f)
 
 
 def cold(qp: QP, sums: list[float], f: Floats | None = None) -> Floats:
@@ -88,7 +80,7 @@ def cold(qp: QP, sums: list[float], f: Floats | None = None) -> Floats:
     if not any(sums):
         return zeros
     rough = 0.0 if f is None else np.nan_to_num(f[qp.row_of])
-    return feasible(qp, sums, zeros, qp.target - rough + _scatter(qp))
+    return feasible(qp, sums, zeros, qp.target - rough + scatter(qp.row_of))
 
 
 def are_isolated(grams: list[Gram], rows: Indices, effort: Effort) -> bool:
@@ -124,7 +116,7 @@ def _from_guess(qp: QP, sums: list[float], guess: Guess) -> Floats:
     return feasible(qp, sums, beta, keenness)
 
 
-def _growth_from(qp: QP, near: Solved) -> float:
+def growth_from(qp: QP, near: Solved) -> float:
     """How to scale the solution of a problem that differs only in its bounds, sums and targets."""
     other, solution = near.qp, near.solution
     used, ratio = (solution.beta != 0).nonzero()[0], 0.0
@@ -133,8 +125,3 @@ def _growth_from(qp: QP, near: Solved) -> float:
         if ratio := room / before:
             break
     return _scale(ratio, solution.certificate)
-
-
-def _scatter(qp: QP) -> Floats:
-    """A tie-breaker, so that rows are picked from all over a sorted data set."""
-    return 1e-9 * (qp.row_of * 0.6180339887498949 % 1)

@@ -25,9 +25,10 @@ from widemargin.solvers.qp import QP
 from widemargin.solvers.solution import Solution
 from widemargin.training import copies, starts
 from widemargin.training.progress import Progress
-from widemargin.training.reductions import Reduction, Task
-from widemargin.training.solved import Function, Solved, constant_solution
-from widemargin.training.starts import Near
+from widemargin.training.reductions import Reduction
+from widemargin.training.solved import Expansion, Function, Solved, constant_solution
+from widemargin.training.starts import Guess, Near
+from widemargin.training.tasks import Task
 
 _LARGE_WORK = 8e6  # ns for a problem's whole kernel matrix
 _SMALL_CLASS = 200  # rows; most of them are needed by one pair or another
@@ -58,52 +59,31 @@ class Trainer:
         return self.kernel.grams(self.X)
 
     @functools.cached_property
-    def _features(self) -> Features | None:
+    def features(self) -> Features | None:
+        """X for the solvers that find w, if the kernel is linear."""
         return Features(self.X) if is_linear(self.kernel) else None
 
-    @property
-    def finds_weights(self) -> bool:
-        """Whether the kernel is linear, and solved for w."""
-        return self._features is not None
+    def solve(
+        self, reduction: Reduction, task: Task, near: Near, effort: Effort, *, may_try: bool = True
+    ) -> Solved:
+        """Solve a task, starting from a like problem on the same rows, a guess, or nothing.
 
-    def solve(self, reduction: Reduction, task: Task, near: Near, effort: Effort) -> Solved:
-        """Solve a task, starting from a like problem on the same rows, a guess, or nothing."""
-        return self.solve_all(reduction, [(task, near, effort)], together=False)[0]
-
-    def solve_all(
-        self,
-        reduction: Reduction,
-        jobs: Sequence[tuple[Task, Near, Effort]],
-        *,
-        together: bool = True,
-    ) -> list[Solved]:
-        """`solve` for each job. Small ones are much quicker `together`."""
-        found: dict[int, Solved] = {}
-        waiting: dict[int, batch.Problem] = {}
-        features, hints = self._features, []
-        for index, (task, near, effort) in enumerate(jobs):
-            qp, sums = reduction.state(task)
-            if constant := reduction.constant(task):
-                found[index] = constant_solution(qp, constant, effort)
-            elif features:
-                start, hint = starts.with_weights(qp, sums, near, features)
-                waiting[index] = batch.Problem(qp, sums, effort, start)
-                hints.append(hint)
-            elif near is None and len(task.rows) ** 2 * self.grams[0].cost > _LARGE_WORK:
-                solution = self._solve_large(reduction, task, qp, sums, effort)
-                found[index] = Solved(qp, solution, *reduction.read(solution))
-            else:
-                waiting[index] = batch.Problem(qp, sums, effort, *starts.start(qp, sums, near))
-        problems = list(waiting.values())
-        if features and problems:
-            solutions = linear_kernel.solve_all(
-                features, self.grams, problems, hints, together=together
+        `may_try` is False if the kernel solver has had its turn at a linear kernel.
+        """
+        (qp, sums), grams = reduction.state(task), self.grams
+        if constant := reduction.constant(task):
+            return constant_solution(qp, constant, effort)
+        if features := self.features:
+            start, hint = starts.point(qp, sums, near), starts.weights(near, features)
+            solution = linear_kernel.solve(
+                features, grams, qp, sums, start, hint, effort, may_try=may_try
             )
+        elif near is None and len(task.rows) ** 2 * grams[0].cost > _LARGE_WORK:
+            solution = self._solve_large(reduction, task, qp, sums, effort)
         else:
-            solutions = batch.solve(self.grams, problems, together=together)
-        for index, problem, solution in zip(waiting, problems, solutions, strict=True):
-            found[index] = Solved(problem.qp, solution, *reduction.read(solution))
-        return [found[index] for index in range(len(jobs))]
+            reached = near.solution.checkpoint if isinstance(near, Solved) else None
+            solution = precision.solve(grams, qp, starts.point(qp, sums, near), effort, reached)
+        return Solved.of(reduction, qp, solution)
 
     def _solve_large(
         self, reduction: Reduction, task: Task, qp: QP, sums: list[float], effort: Effort
@@ -151,7 +131,7 @@ class Trainer:
         is_scattered = are_small and isinstance(gram, SparseGram)
         if is_scattered and self.cache.reserve(8 * sum(sizes) ** 2):
             self.grams[:2] = [Table(self.grams[1], np.concatenate(members), self.team)]
-        elif gram.cost > DEAR_VALUE and not self._features:
+        elif gram.cost > DEAR_VALUE and not self.features:
             self.cache.share_between_pairs(gram, members)
 
     def model(
@@ -168,22 +148,28 @@ class Trainer:
             self.weights(functions),
         )
 
-    def weights(self, functions: list[Function]) -> Matrix | None:
+    def weights(self, functions: Sequence[Function | Expansion]) -> Matrix | None:
         """Every function's w, unless all of them can be summed from their coefficients."""
-        if not self._features or all(function.weights is None for function in functions):
+        if not self.features or all(function.weights is None for function in functions):
             return None
-        rows, columns = [], self._features.original_columns
+        # Each row of the matrix has a function's coefficients, or else its w beyond those.
+        (n_rows, width), columns = self.X.shape, self.features.original_columns
+        places, values = [], []
         for function in functions:
             if function.weights is None:
-                rows.append(
-                    sp.csr_array(sp.csr_array(function.coefficients[None]) @ self.X[function.rows])
-                )
+                places.append(function.rows)
+                values.append(function.coefficients)
             else:
                 used = function.weights[: len(columns)].nonzero()[0]
-                entries = function.weights[used], columns[used], [0, len(used)]
-                rows.append(sp.csr_array(entries, shape=(1, self.X.shape[1])))
-        weights = sp.vstack(rows, "csr").sorted_indices()
-        return type(self.X)(weights) if sp.issparse(self.X) else weights.toarray()
+                places.append(n_rows + columns[used].astype(np.intp))
+                values.append(function.weights[used])
+        entries = np.concatenate(values), np.concatenate(places), np.cumsum([0, *map(len, places)])
+        both = sp.csr_array(entries, shape=(len(functions), n_rows + width))
+        weights = both[:, :n_rows] @ self.X + both[:, n_rows:]
+        return type(self.X)(weights).sorted_indices() if sp.issparse(self.X) else weights
+
+    def guess(self, function: Function) -> Guess:
+        return Guess(function.rows, function.coefficients, self.weights([function]))
 
     def is_batched(self, n_rows: int) -> bool:
         return n_rows <= self._most_batched

@@ -17,7 +17,7 @@ from widemargin.model import KernelModel
 from widemargin.runtime.threads import Team
 from widemargin.solvers.effort import Cache
 from widemargin.training import folds, reductions
-from widemargin.training.classification import Calibration, Pairs, train_classifier
+from widemargin.training.classification import Pairs, train_classifier
 from widemargin.training.cross_validation import Split, hold_out
 from widemargin.training.progress import Progress
 from widemargin.training.single import train_single
@@ -69,7 +69,7 @@ class Problem:
             fitted = Fitted(KernelModel(self.kernel, None, *arrays), np.empty(0, np.intp), [])
         else:
             pairs = Pairs(self.classes, len(self.labels), self.weights)
-            calibration = Calibration(np.ones(len(self.weights)), np.random.default_rng(0))
+            calibration = pairs.calibration(np.ones(len(self.weights)), np.random.default_rng(0))
             fitted = train_classifier(
                 trainer, self.reduction, pairs, calibration if probability else None
             )

@@ -1,17 +1,17 @@
 """The QP with a linear kernel, by the kernel solver or the linear ones, whichever is sooner."""
 
-import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from widemargin.arrays import Floats
 from widemargin.kernels.gram import Gram
 from widemargin.runtime import blas
-from widemargin.solvers import batch
-from widemargin.solvers.certificate import without_dust
+from widemargin.solvers import precision
+from widemargin.solvers.certificate import Assessment, without_dust
 from widemargin.solvers.effort import Effort
 from widemargin.solvers.linear import choice, hessians
 from widemargin.solvers.linear.design import Features
@@ -24,59 +24,67 @@ _GAP_PER_TOL = 0.1  # On unscaled data only the objective can be checked, so it 
 _STEP_COST = 700  # ns for a step of SMO
 
 
-def solve_all(
+def solve(
     features: Features,
     grams: list[Gram],
-    problems: Sequence[batch.Problem],
-    hints: Sequence[Floats | None],
+    qp: QP,
+    sums: list[float],
+    start: Floats,
+    hint: Floats | None,
+    effort: Effort,
     *,
-    together: bool,
-) -> list[Solution]:
-    """Solve problems of one kind from feasible points. Each hint is the w of a like problem."""
-    if problems[0].qp.is_unbounded():
-        return batch.solve(grams, problems, together=together)
-    trials = {
-        index: problem._replace(effort=effort)
-        for index, problem in enumerate(problems)
-        if hints[index] is None and (effort := _trial(features, grams[0], problem, together))
-    }
-    found: dict[int, Solution] = {}
-    with contextlib.suppress(ScaleError):
-        tried = batch.solve(grams, list(trials.values()), together=together)
-        for (index, trial), solution in zip(trials.items(), tried, strict=True):
-            had_all = trial.effort.max_steps == problems[index].effort.max_steps
-            if _stands(solution) or (had_all and solution.certificate.status.endswith("limit")):
-                found[index] = solution
-    for index, (qp, sums, effort, start, _) in enumerate(problems):
-        if index not in found:
-            assert isinstance(start, np.ndarray)
-            with effort.team.out_of_turn(), blas.single_threaded():
-                margins = FreeMargins(features, qp, sums, effort.team)
-                found[index] = _solve_linear(margins, qp, start, effort, hints[index])
-    return [found[index] for index in range(len(problems))]
+    may_try: bool,
+) -> Solution:
+    """Solve from a feasible point. The hint is the w of a like problem."""
+    if qp.is_unbounded():
+        return precision.solve(grams, qp, start, effort)
+    if may_try and hint is None:
+        n, trial = len(qp.rows), Trial(features, len(qp.rows), effort)
+        is_sooner = n * n * grams[0].cost + 3 * n * _STEP_COST <= trial.linear_cost
+        if is_sooner and (
+            found := trial.vet(lambda: precision.solve(grams, qp, start, trial.effort))
+        ):
+            return found
+    with blas.single_threaded():
+        return _solve_linear(FreeMargins(features, qp, sums, effort.team), qp, start, effort, hint)
 
 
-def _trial(features: Features, gram: Gram, problem: batch.Problem, together: bool) -> Effort | None:
-    """What the kernel solver may spend first, if it is likely to be the sooner."""
-    effort, n = problem.effort, len(problem.qp.rows)
-    is_wide = features.width > hessians.WIDEST_DIRECT
-    passes = min(hessians.newton_cost(features, n, features.width, 40), 40 if is_wide else 60)
-    linear_cost = min(3e5 + 600 * features.width**2, 3e6) + 2 * passes * n * features.pass_cost
-    if together and len(problem.qp.target) <= batch.most_variables(gram, effort.cache):
-        linear_cost *= 3  # That is mostly Python, for which threads must queue.
-    elif n * n * gram.cost + 3 * n * _STEP_COST > linear_cost:
-        return None
-    # SMO's steps cannot be foreseen. With many features, Newton's would be no better.
-    steps = effort.max_steps if is_wide else effort.steps + int(linear_cost / _STEP_COST)
-    return replace(effort, max_steps=min(steps, effort.max_steps))
+class Trial:
+    """The kernel solver's turn at a problem: for about as long as the linear ones would take."""
 
+    def __init__(
+        self, features: Features, n_rows: int, effort: Effort, *, in_crowd: bool = False
+    ) -> None:
+        width, is_wide = features.width, features.width > hessians.WIDEST_DIRECT
+        passes = min(hessians.newton_cost(features, n_rows, width, 40), 40 if is_wide else 60)
+        cost = min(3e5 + 600 * width**2, 3e6) + 2 * passes * n_rows * features.pass_cost
+        # That is mostly Python, for which a crowd's threads must queue.
+        self.linear_cost = cost * (3 if in_crowd else 1)
+        # SMO's steps cannot be foreseen. With many features, Newton's would be no better.
+        steps = effort.max_steps if is_wide else effort.steps + int(self.linear_cost / _STEP_COST)
+        self.effort = replace(effort, max_steps=min(steps, effort.max_steps))
+        self._has_all = steps >= effort.max_steps
 
-def _stands(solution: Solution) -> bool:
-    """Whether this is the optimum, and w can be summed from it without much cancelling."""
-    it = solution.certificate
-    close = it.duality_gap <= _GAP_PER_TOL * it.tol * abs(it.primal_objective)
-    is_tame = it.precision == "float32" or it.rounding < 1e-8 * it.tol
-    return it.status == "optimal" and (is_tame or close)
+    def stands(self, state: Assessment, dtype: str) -> Any:
+        """Whether w can be summed from an optimum without much cancelling. It takes arrays too."""
+        return self._stands(state.dual, state.gap, state.bound - state.violation, dtype)
+
+    def vet(self, attempt: Callable[[], Solution]) -> Solution | None:
+        """The kernel solver's solution, unless the linear ones can do better."""
+        try:
+            it = (solution := attempt()).certificate
+        except ScaleError:
+            return None
+        if it.status == "optimal":
+            is_good = self._stands(it.dual_objective, it.duality_gap, it.rounding, it.precision)
+        else:
+            is_good = self._has_all and it.status.endswith("limit")
+        return solution if is_good else None
+
+    def _stands(self, dual: Any, gap: Any, rounding: Any, dtype: str) -> Any:
+        tol = self.effort.tol
+        is_close = gap <= _GAP_PER_TOL * tol * abs(dual + gap)
+        return is_close | (rounding < 1e-8 * tol) | (dtype == "float32")
 
 
 def _solve_linear(

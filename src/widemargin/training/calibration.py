@@ -1,0 +1,84 @@
+"""Probabilities: a sigmoid for each pair of classes, from its values on held-out rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from widemargin.arrays import Floats, Indices
+from widemargin.solvers.effort import Effort
+from widemargin.training.crowd import Crowd
+from widemargin.training.platt import fit_sigmoids
+from widemargin.training.reductions import Reduction
+from widemargin.training.solved import Function, Solved
+from widemargin.training.starts import Guess
+from widemargin.training.tasks import Tasks
+from widemargin.training.trainer import Trainer
+
+N_FOLDS = 3
+_FEWEST_TO_FOLD = 5  # rows in a class. Folds of fewer learn too little to stand for the model.
+_ENOUGH_HELD_OUT = 400  # support vectors of each class, for the sigmoid's two parameters
+
+
+class Calibration(NamedTuple):
+    """What probabilities need."""
+
+    weights: Floats  # without the classes' own, which are costs and not frequencies
+    fold_of: Indices
+
+
+def calibrated(
+    trainer: Trainer,
+    reduction: Reduction,
+    pairs: Tasks,
+    calibration: Calibration,
+    effort: Effort,
+    start: Solved | Sequence[Guess | None],
+) -> list[Function]:
+    """The pairs' functions with their sigmoids. `start` is their guesses, or the one's solution."""
+    sizes, fold_of = np.diff(pairs.starts), calibration.fold_of[pairs.rows]
+    n_first = pairs.n_first()
+    rarer = np.minimum(n_first, sizes - n_first)
+    n_folds = np.where(rarer >= _FEWEST_TO_FOLD, N_FOLDS, 0)
+    if isinstance(start, Solved):
+        evidence = max(1, min(rarer[0], start.certificate.n_support // 2))
+        n_folds = np.minimum(n_folds, math.ceil(N_FOLDS * _ENOUGH_HELD_OUT / evidence))
+
+    # A row is held out of weighting 1 + its fold, if its pair has that one. Weighting 0 is whole.
+    most = n_folds.repeat(sizes)
+    held_in = np.where(fold_of < most, 1 + fold_of, 0)
+    tasks, is_wanted = _with_folds(pairs, held_in), np.arange(1 + N_FOLDS) <= n_folds[:, None]
+    if isinstance(start, Solved):
+        crowd, is_wanted[0, 0] = Crowd(trainer, tasks, effort), False
+        crowd.record(0, start)
+    else:
+        crowd = Crowd(trainer, tasks, effort, start)
+    pair, weighting = is_wanted.nonzero()
+    crowd.solve(reduction, weighting * len(sizes) + pair)
+
+    functions = crowd.functions()
+    for index, fold in sorted(crowd.shortfalls.items()):
+        function = functions[index % len(sizes)]
+        if function.certificate.status == "optimal" and fold.status != "no margin":
+            certificate = replace(function.certificate, status=fold.status, in_folds=True)
+            functions[index % len(sizes)] = function._replace(certificate=certificate)
+    known = ((held_in > 0) | (most == 0)).nonzero()[0]
+    sigmoids = fit_sigmoids(
+        crowd.values[held_in[known], known],
+        pairs.y[known],
+        calibration.weights[pairs.rows[known]],
+        known.searchsorted(pairs.starts),
+    )
+    return [it._replace(sigmoid=(A, B)) for it, (A, B) in zip(functions, sigmoids, strict=True)]
+
+
+def _with_folds(pairs: Tasks, held_in: Indices) -> Tasks:
+    is_held = held_in == np.arange(1 + N_FOLDS)[:, None]
+    is_held[0] = False
+    weights = np.where(is_held, 0.0, pairs.weights)
+    # With the same total weight, a fold's values are as large as the whole model's at any C.
+    totals = pairs.totals(weights)
+    weights *= (totals[0] / totals).repeat(np.diff(pairs.starts), axis=1)
+    return pairs._replace(weights=weights)

@@ -1,0 +1,192 @@
+"""Many like tasks at once: pairs of classes, the folds of one task, or both.
+
+A held-out row stays in the problem with both bounds at zero. So every fold shares the kernel's
+rows, can start from another's solution, and gets its held-out values from the gradient for free.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from widemargin.arrays import Indices
+from widemargin.solvers import precision, stack
+from widemargin.solvers.batch import Batch, most_variables
+from widemargin.solvers.certificate import Certificate, is_held_back
+from widemargin.solvers.effort import Effort
+from widemargin.solvers.linear import linear_kernel
+from widemargin.training import starts
+from widemargin.training.reductions import Reduction
+from widemargin.training.solved import Function, Solved
+from widemargin.training.starts import Guess, Near
+from widemargin.training.tasks import Tasks
+from widemargin.training.trainer import Trainer
+
+
+class Crowd:
+    """Tasks that are solved for one reduction after another: in a batch, if they are small.
+
+    A task starts from its own last solution, or else from that of its set's first weighting, which
+    starts from the set's guess. The latest results are in arrays. Only a task that had to be solved
+    alone has a `Solved`, which costs more than a small one's arithmetic.
+    """
+
+    def __init__(
+        self, trainer: Trainer, tasks: Tasks, effort: Effort, guesses: Sequence[Guess | None] = ()
+    ) -> None:
+        self._trainer, self._tasks, self._effort, self._guesses = trainer, tasks, effort, guesses
+        self._n_sets, count = tasks.n_sets, tasks.n_sets * len(tasks.weights)
+        self._sizes = np.diff(tasks.starts)
+        self._reduction: Reduction | None = None
+        self._batch: Batch | None = None
+        self._is_intact = False  # Whether the batch can go on from every solution.
+        self._trial: linear_kernel.Trial | None = None  # What it may spend, on a linear kernel.
+        self.solved: dict[int, Solved] = {}
+        # Of the decision function, and where a row has one variable. Each is laid out like weights.
+        self.values, self.coefficients = np.empty((2, *tasks.weights.shape))
+        self.intercepts, self._n_bounded, self._n_support = np.empty((3, count))
+        self.changed = np.arange(0)  # The others are as they were for the last reduction.
+
+    @property
+    def shortfalls(self) -> dict[int, Certificate]:
+        """The certificate of each task that is not optimal."""
+        proofs = ((index, it.certificate) for index, it in self.solved.items())
+        return {index: proof for index, proof in proofs if proof.status != "optimal"}
+
+    def solve(self, reduction: Reduction, indices: Indices) -> None:
+        """Solve these tasks, which must be the same each time. A set's must come together."""
+        factor = reduction.widening(self._reduction) if self._reduction else 0.0
+        due = indices
+        if factor:  # Bounds that hold nothing back can widen without changing the optimum.
+            is_due = self._n_bounded != 0
+            is_due[list(self.shortfalls)] = True
+            due = indices[is_due[indices]]
+        if not len(due):
+            pass
+        elif factor and self._batch and self._is_intact:
+            grows = is_held_back(self._n_bounded, self._n_support)
+            self._batch.widen(factor, np.where(grows, factor, 1.0))
+            self._batch.solve(due, again=True)
+            self._settle(self._batch, reduction, due)
+        else:
+            self._leave_batch(indices)
+            if batch := self._start_batch(reduction, indices):
+                self._batch, self._is_intact, due = batch, True, indices
+                batch.solve(due)
+                self._settle(batch, reduction, due)
+            else:
+                for index in due.tolist():
+                    self.record(index, self._solve_alone(reduction, index))
+        self._reduction, self.changed = reduction if len(due) else self._reduction, due
+
+    def record(self, index: int, solved: Solved) -> None:
+        """Take a task's solution from elsewhere."""
+        place, proof = self._tasks.place(index), solved.certificate
+        self.solved[index], self.intercepts[index] = solved, solved.intercept
+        self.values[place] = solved.values()
+        self.coefficients[place] = solved.scale * solved.solution.beta[: len(solved.qp.rows)]
+        self._n_bounded[index], self._n_support[index] = proof.n_bounded, proof.n_support
+
+    def functions(self) -> list[Function]:
+        """The function of each set's first weighting."""
+        if not self._batch:
+            return [self.solved[index].function() for index in range(self._n_sets)]
+        used = (self.coefficients[0] != 0).nonzero()[0]
+        rows, values = self._tasks.rows[used], self.coefficients[0, used]
+        ends = itertools.pairwise(used.searchsorted(self._tasks.starts).tolist())
+        proofs = self._batch.certificates(0, self._n_sets)
+        functions = [
+            Function(rows[start:stop], values[start:stop], intercept, proof)
+            for (start, stop), intercept, proof in zip(
+                ends, self.intercepts.tolist(), proofs, strict=False
+            )
+        ]
+        for index in self.solved.keys() & range(self._n_sets):
+            functions[index] = self.solved[index].function()
+        return functions
+
+    def _near(self, index: int) -> Near:
+        first = index % self._n_sets
+        if solved := self.solved.get(index) or self.solved.get(first):
+            return solved
+        return self._guesses[index] if index < len(self._guesses) else None
+
+    def _solve_alone(self, reduction: Reduction, index: int, *, may_try: bool = True) -> Solved:
+        task, near, effort = self._tasks.at(index), self._near(index), self._effort.afresh()
+        with effort.team.out_of_turn():
+            return self._trainer.solve(reduction, task, near, effort, may_try=may_try)
+
+    def _leave_batch(self, indices: Indices) -> None:
+        if (batch := self._batch) and (reduction := self._reduction):
+            for index in set(indices.tolist()) - set(self.solved):
+                self.solved[index] = Solved.of(reduction, batch.qp(index), batch.solution(index))
+        self._batch = None
+
+    def _start_batch(self, reduction: Reduction, indices: Indices) -> Batch | None:
+        """A batch for these tasks, if they are small and can all start in one precision."""
+        trainer, tasks, effort = self._trainer, self._tasks, self._effort
+        n_rows = int(self._sizes.max())
+        if not trainer.is_batched(n_rows) or reduction.has_constant(tasks):
+            return None
+        nears = {}
+        if self.solved or any(self._guesses):
+            nears = {index: near for index in indices.tolist() if (near := self._near(index))}
+        qp, sums = reduction.state_all(tasks)
+        n_variables = n_rows * len(qp.target) // len(qp.rows)
+        usual = precision.first_level(trainer.grams, n_rows, n_variables, effort.cache)
+        level, *others = {starts.level_after(near, usual) for near in nears.values()} or [usual]
+        if others or level is None:
+            return None
+        if n_variables > most_variables(trainer.grams[level], effort.cache):
+            return None
+
+        self._trial = None
+        if trainer.features and not qp.is_unbounded():
+            self._trial = linear_kernel.Trial(trainer.features, n_rows, effort, in_crowd=True)
+            effort = self._trial.effort
+        batch = Batch(trainer.grams, level, qp, sums, self._sizes, effort.afresh())
+        if len(later := indices[indices >= self._n_sets]) and not self.solved:
+            batch.follow(later, later % self._n_sets, tasks.growths()[later])
+        for index, near in nears.items():
+            own = batch.qp(index)
+            if isinstance(near, Solved):
+                batch.start_near(index, near.solution.checkpoint, starts.growth_from(own, near))
+            else:
+                batch.start_at(index, starts.point(own, sums[index].tolist(), near))
+        return batch
+
+    def _settle(self, batch: Batch, reduction: Reduction, due: Indices) -> None:
+        """Read the batch's results, and finish alone those that are in doubt."""
+        states, (beta, f) = batch.states, (it.reshape(len(self.values), -1) for it in batch.point)
+        scales, intercepts, is_clear = reduction.read(batch.offsets, states.bound, states.ceiling)
+        self.intercepts[:], beta = intercepts, beta[:, : f.shape[1]]
+        if np.ndim(scales):
+            scales = scales.reshape(len(f), -1).repeat(self._sizes, axis=1)
+            beta, f = scales * beta, scales * f
+        self.coefficients[:] = beta
+        np.add(f, self.intercepts.reshape(len(f), -1).repeat(self._sizes, axis=1), out=self.values)
+        self._n_bounded[:], self._n_support[:] = states.n_bounded, states.n_support
+        for index in set(self.solved).intersection(due.tolist()) if self.solved else ():
+            del self.solved[index]
+        for index, solved in self.solved.items():
+            self.record(index, solved)
+
+        is_settled = (batch.progress == stack.PROVEN) & is_clear
+        if self._trial:
+            is_settled &= self._trial.stands(states, batch.precision)
+        for index in due[~is_settled[due]].tolist():
+            solved = self._finish(batch, reduction, index)
+            self._is_intact &= batch.keep(index, solved.solution.checkpoint)
+            self.record(index, solved)
+
+    def _finish(self, batch: Batch, reduction: Reduction, index: int) -> Solved:
+        if batch.progress[index] == stack.NOT_BEGUN:
+            return self._solve_alone(reduction, index)
+        with self._effort.team.out_of_turn():
+            if self._trial:
+                solution = self._trial.vet(lambda: batch.solution(index))
+            else:
+                solution = batch.solution(index)
+        if solution is None:
+            return self._solve_alone(reduction, index, may_try=False)
+        return Solved.of(reduction, batch.qp(index), solution)
