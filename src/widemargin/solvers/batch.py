@@ -63,7 +63,8 @@ class Batch:
         self.precision = gram.dtype.__name__
         if sums.any():
             self.point.f[:] = -scatter(qp.rows)
-        self._ends, self._largest = ends.tolist(), int(sizes.argmax())
+        self._largest_set = int(sizes.argmax())
+        self._largest = self.qp(self._largest_set)
         self._errors = ErrorModel(
             gram.source_factors, gram.target_factors, gram.roundoff, gram.drift(1, 1.0)
         )
@@ -80,24 +81,25 @@ class Batch:
         """Start these problems from others' solutions, whose bounds are `growths` times tighter."""
         self._stack.sources[indices], self._stack.growths[indices] = sources, growths
 
-    def keep(self, index: int, reached: Checkpoint | None) -> bool:
-        """Go on from this point next time, if it is of this precision. Say whether it is."""
-        if reached is None or reached.level != self._level:
-            return False
-        beta, f = self._point(index)
-        beta[:], f[:] = reached.point
-        return True
+    def keep(self, index: int, reached: Checkpoint | None) -> None:
+        """Go on from this point next time if it is of this precision, or else leave it out."""
+        if reached and reached.level == self._level:
+            beta, f = self._point(index)
+            beta[:], f[:] = reached.point
+            self.progress[index] = stack.UNPROVEN
+        else:
+            self.progress[index] = stack.LEFT_OUT
 
-    def widen(self, factor: float, growths: Floats) -> None:
-        """Scale every bound, where the sums are zero. Each problem goes on from its solution."""
+    def widen(self, factor: float, growths: Floats, indices: Indices) -> None:
+        """Scale every bound, where the sums are zero, and solve some again from where they are."""
         for bounds in self._stack.qp.lower, self._stack.qp.upper:
             bounds *= factor
         self._stack.sources[:], self._stack.growths[:] = np.arange(len(growths)), growths
+        self.offsets[indices] = 0
+        self.solve(indices[self.progress[indices] != stack.LEFT_OUT])
 
-    def solve(self, indices: Indices, *, again: bool = False) -> None:
+    def solve(self, indices: Indices) -> None:
         effort, room = self._effort, self._room()
-        if again:
-            self.offsets[indices] = 0
         while len(indices):
             effort.team.check()
             limits = effort.tol, effort.last_step()
@@ -133,11 +135,11 @@ class Batch:
         ]
 
     def _point(self, index: int) -> Iterate:
-        (first, first_row), (stop, stop_row) = self._ends[index : index + 2]
+        (first, first_row), (stop, stop_row) = self._stack.ends[index : index + 2].tolist()
         return Iterate(self.point.beta[first:stop], self.point.f[first_row:stop_row])
 
     def _room(self) -> Room:
-        gram, largest, effort = self._grams[self._level], self.qp(self._largest), self._effort
+        gram, largest, effort = self._grams[self._level], self._largest, self._effort
         space, n = Workspace.last_used(gram, largest, effort), len(largest.target)
         if space is None or space.shortcut is None:
             space = Workspace(gram, largest, effort, may_share=False)
@@ -145,5 +147,5 @@ class Batch:
             effort.cache.forget_user()
         assert space.shortcut is not None
         buffers = np.empty(space.store.values.shape[1]), np.empty(n), np.empty(n, np.intp)
-        holds = np.array([self._largest])
+        holds = np.array([self._largest_set])
         return Room(space.store, space.ws, space.shortcut, space.largest, holds, *buffers)

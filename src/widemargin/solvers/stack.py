@@ -27,8 +27,8 @@ N_COUNTS = 4
 STEPS, SINCE_NEWTON, KERNEL_VALUES, PROGRESS = range(N_COUNTS)
 # Some of `Stack.states`.
 N_SUPPORT, N_BOUNDED, CEILING = map(Assessment._fields.index, ("n_support", "n_bounded", "ceiling"))
-# A problem's progress. One that follows another is not begun unless that one is proven.
-NOT_BEGUN, UNPROVEN, PROVEN = range(3)
+# A problem's progress. One that follows another is left out unless that one is proven.
+LEFT_OUT, UNPROVEN, PROVEN = range(3)
 
 _HANDING_OVER = 3000  # steps that take as long as giving a problem to Newton's method does
 _STEPS_PER_CALL = 30_000  # so that Ctrl-C is not kept waiting

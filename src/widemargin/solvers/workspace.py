@@ -101,4 +101,4 @@ class Workspace:
             return None
         its_gram, rows, n_variables = space._key
         is_alike = its_gram is gram and n_variables == len(qp.target)
-        return space if is_alike and np.array_equal(rows, qp.rows) else None
+        return space if is_alike and (rows is qp.rows or np.array_equal(rows, qp.rows)) else None

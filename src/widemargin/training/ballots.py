@@ -11,23 +11,24 @@ from widemargin.arrays import Floats, Indices
 from widemargin.kernels.gram import Terms, most_exact
 from widemargin.training.classification import Pairs
 from widemargin.training.crowd import Crowd
-from widemargin.training.solved import Expansion
-from widemargin.training.tasks import Task
+from widemargin.training.solved import Function
+from widemargin.training.tasks import Tasks
 from widemargin.training.trainer import Trainer
 
 _BATCH_CELLS = 1 << 22
 
 
 class _Entries(NamedTuple):
-    """The coefficients of one fold after another."""
+    """The coefficients of some new functions, for one fold after another."""
 
     starts: list[int]
+    functions: Indices  # numbered through the pairs of each step
     rows: Indices
     values: Floats
 
-    def of_fold(self, fold: int) -> tuple[Indices, Floats]:
+    def of_fold(self, fold: int) -> tuple[Indices, Indices, Floats]:
         part = slice(self.starts[fold], self.starts[fold + 1])
-        return self.rows[part], self.values[part]
+        return self.functions[part], self.rows[part], self.values[part]
 
 
 class Ballots:
@@ -42,23 +43,29 @@ class Ballots:
         shape = n_folds, n_steps, len(pairs.classes)
         self._intercepts, self._is_new = np.zeros(shape), np.zeros(shape, bool)
         self._has_lost = np.zeros((n_folds, len(pairs.labels)), bool)  # at any step
-        self._entries: dict[tuple[int, int], _Entries] = {}  # by step and pair
-        self._weights: dict[tuple[int, int, int], Floats] = {}  # any w that was found directly
+        self._entries: dict[tuple[int, int], _Entries] = {}  # by step and first pair
+        self._weights: list[dict[int, Function]] = [{} for _ in range(n_folds)]  # by function
 
-    def add(self, pair: int, step: int, task: Task, folds: Crowd) -> None:
-        self._intercepts[:, step, pair] = folds.intercepts
-        self._is_new[folds.changed, step, pair] = True
+    def add(self, pairs: Indices, step: int, tasks: Tasks, folds: Crowd) -> None:
+        """Take the latest functions of these pairs, which are the sets of `tasks`."""
+        self._intercepts[:, step, pairs] = folds.intercepts.reshape(-1, len(pairs))
         if not len(folds.changed):
             return
-        fold, column = np.divmod(np.flatnonzero((folds.values > 0) != (task.y > 0)), len(task.y))
-        self._has_lost[fold, task.rows[column]] = True
-        cells = np.flatnonzero(folds.coefficients != 0)
-        starts = cells.searchsorted(np.arange(0, folds.values.size + 1, len(task.y))).tolist()
-        rows = task.rows.take(cells % len(task.y))
-        self._entries[step, pair] = _Entries(starts, rows, folds.coefficients.take(cells))
-        for at, solved in folds.solved.items():
-            if solved.solution.weights is not None:
-                self._weights[at, step, pair] = solved.scale * solved.solution.weights
+        is_new, functions = np.zeros(tasks.n_tasks, bool), step * self._is_new.shape[2] + pairs
+        is_new[folds.changed] = True
+        self._is_new[:, step, pairs] = is_new.reshape(-1, len(pairs))
+        for index, solved in folds.solved.items():
+            if is_new[index] and solved.solution.weights is not None:  # Its terms would cancel.
+                fold, own = divmod(index, len(pairs))
+                self._weights[fold][functions[own]], is_new[index] = solved.function(), False
+        n_rows, sizes = len(tasks.y), np.diff(tasks.starts)
+        folds_lost, lost = np.divmod(np.flatnonzero((folds.values > 0) != (tasks.y > 0)), n_rows)
+        self._has_lost[folds_lost, tasks.rows[lost]] = True
+        is_term = (folds.coefficients != 0) & is_new.reshape(-1, len(pairs)).repeat(sizes, axis=1)
+        cells = is_term.ravel().nonzero()[0]
+        starts, own = cells.searchsorted(np.arange(0, is_term.size + 1, n_rows)), cells % n_rows
+        terms = functions.repeat(sizes)[own], tasks.rows[own], folds.coefficients.take(cells)
+        self._entries[step, pairs[0]] = _Entries(starts.tolist(), *terms)
 
     def count(
         self, fold: int, n_steps: int, test: Indices, *, wants_values: bool
@@ -68,9 +75,9 @@ class Ballots:
         contested = np.flatnonzero(self._has_lost[fold, test] | wants_values)
         if not len(contested):
             return [(None, self._labels[test])] * n_steps
-        sum_for = self._summer(fold, np.argwhere(is_new).tolist(), test)
         # Many values of C change nothing, and a pair's last function stands.
         places = np.maximum.accumulate((is_new.cumsum() - 1).reshape(is_new.shape) * is_new)
+        sum_for = self._summer(fold, places, test)
         scores = np.empty((n_steps, len(test) * wants_values, self._n_classes))
         winners = np.tile(self._labels[test], (n_steps, 1))
         length = max(64, _BATCH_CELLS // places.size)
@@ -84,26 +91,29 @@ class Ballots:
                     scores[step, part] = voting.class_scores(values, self._n_classes)
         return [(scores[i] if wants_values else None, winners[i]) for i in range(n_steps)]
 
-    def _summer(
-        self, fold: int, functions: list[list[int]], test: Indices
-    ) -> Callable[[Indices], Floats]:
-        """From some of the test rows to each function's values there, without its intercept."""
-        trainer = self._trainer
-        parts = [self._entries[step, pair].of_fold(fold) for step, pair in functions]
-        if self._weights:
-            found = (self._weights.get((fold, step, pair)) for step, pair in functions)
-            primal = trainer.weights(
-                [Expansion(*it, w) for it, w in zip(parts, found, strict=True)]
-            )
-            if primal is not None:
-                return lambda rows: sp.coo_array(primal @ trainer.X[rows].T).toarray()
-        rows, weights = map(np.concatenate, zip(*parts, strict=True))
-        outputs = np.repeat(np.arange(len(parts)), [len(it) for it, _ in parts])
+    def _summer(self, fold: int, places: Indices, test: Indices) -> Callable[[Indices], Floats]:
+        """From some of the test rows to each new function's values, without its intercept.
+
+        `places` says which of those belongs to each step and pair.
+        """
+        trainer, entries = self._trainer, sorted(self._entries.items())
+        parts = [it.of_fold(fold) for (step, _), it in entries if step < len(places)]
+        functions, rows, weights = map(np.concatenate, zip(*parts, strict=True))
         is_used = np.bincount(rows) > 0
         sources, positions = is_used.nonzero()[0], (is_used.cumsum() - 1)[rows]
-        terms = Terms.of_entries((len(sources), len(functions)), positions, outputs, weights)
+        shape = len(sources), places.max() + 1
+        terms = Terms.of_entries(shape, positions, places.take(functions), weights)
         gram = trainer.grams[0]
         rounding = gram.worst_rounding(sources, terms).max() * gram.target_factors[test].max()
         if not (gram.resolves(sources) and rounding < trainer.tol):
             gram = most_exact(trainer.grams)
-        return lambda rows: gram.sums(rows, sources, terms, trainer.team)
+        direct = {places.flat[at]: it for at, it in self._weights[fold].items() if at < places.size}
+        primal = trainer.weights(list(direct.values()))
+
+        def sum_for(rows: Indices) -> Floats:
+            sums = gram.sums(rows, sources, terms, trainer.team)
+            if primal is not None:
+                sums[list(direct)] = sp.coo_array(primal @ trainer.X[rows].T).toarray()
+            return sums
+
+        return sum_for

@@ -1,5 +1,6 @@
 """Predictions on held-out rows, for several splits and several values of C at once."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -14,9 +15,11 @@ from widemargin.training.ballots import Ballots
 from widemargin.training.classification import Pairs
 from widemargin.training.crowd import Crowd
 from widemargin.training.reductions import Reduction
-from widemargin.training.schedule import threads_for
-from widemargin.training.tasks import Task, Tasks
+from widemargin.training.schedule import gather, threads_for
+from widemargin.training.tasks import Tasks
 from widemargin.training.trainer import Trainer
+
+_CHEAP_MATRIX = 200e3  # ns for a pair's whole kernel: about the Python that it would take alone
 
 
 class Split(NamedTuple):
@@ -63,11 +66,12 @@ def hold_out(
     # With one function, the test rows' values fall out of the gradient.
     centre, everything = 0.0, np.ones(len(y))
     if n_classes:
-        task = Pairs(y.astype(np.intp), 2, everything).tasks([0]).at(0)
+        tasks = Pairs(y.astype(np.intp), 2, everything).tasks([0])
     else:
         centre = float(np.median(y))
-        task = Task(np.arange(len(y)), np.subtract(y, centre, dtype=float), everything)
-    place, size = np.argsort(task.rows), reductions[0].size_of_values(task.y)
+        targets = np.subtract(y, centre, dtype=float)
+        tasks = Tasks(np.arange(len(y)), targets, everything[None], np.array([0, len(y)]))
+    place, size = np.argsort(tasks.rows), reductions[0].size_of_values(tasks.y)
 
     def read(folds: Crowd, seconds: float) -> Iterator[HeldOut]:
         shortfalls = folds.shortfalls
@@ -79,29 +83,30 @@ def hold_out(
                 yield HeldOut(values + centre, None, *rest, size)
 
     with trainer.team.taking_turns(trainer.is_batched(len(y))):
-        return [list(read(*step)) for step in _path(trainer, reductions, splits, task, done)]
+        path = _path(trainer, reductions, _under_each(splits, tasks), done)
+        return [list(read(*step)) for step in path]
+
+
+def _under_each(splits: Sequence[Split], tasks: Tasks) -> Tasks:
+    return tasks._replace(weights=np.array([it.weights[tasks.rows] for it in splits], float))
 
 
 def _path(
     trainer: Trainer,
     reductions: Sequence[Reduction],
-    splits: Sequence[Split],
-    task: Task,
+    tasks: Tasks,
     done: Callable[[float], None],
 ) -> Iterator[tuple[Crowd, float]]:
     """The folds at each reduction that there is time for, and the seconds that each fold took."""
     effort = Effort(trainer.team, trainer.cache, trainer.tol, trainer.max_steps, trainer.deadline)
-    weights = np.array([split.weights[task.rows] for split in splits], float)
-    folds, everyone = (
-        Crowd(trainer, Tasks.of_one_set(task, weights), effort),
-        np.arange(len(splits)),
-    )
+    in_turn = np.arange(tasks.n_tasks).reshape(-1, tasks.n_sets).T.ravel()
+    folds = Crowd(trainer, tasks, effort)
     for reduction in reductions:
         started = time.perf_counter()
-        folds.solve(reduction, everyone)
+        folds.solve(reduction, in_turn)
         if any(it.status == "time limit" for it in folds.shortfalls.values()):
             return
-        yield folds, (time.perf_counter() - started) / len(splits)
+        yield folds, (time.perf_counter() - started) / len(tasks.weights)
         done(1 / len(reductions))
 
 
@@ -116,19 +121,25 @@ def _many_classes(
     assert pairs.counts.all(), "every class must have rows"
     n_pairs, size = len(pairs.classes), reductions[0].size_of_values(pairs.tasks([0]).y)
     ballots = Ballots(trainer, pairs, len(reductions), len(splits))
-    seconds, n_done = np.zeros((n_pairs, len(reductions))), [0] * n_pairs
+    # A crowd computes its rows again for each reduction, so only the smallest pairs join one.
+    most_rows = math.sqrt(_CHEAP_MATRIX / trainer.grams[0].cost)
+    groups = gather(trainer, pairs.sizes, most_rows)
+    seconds, n_done = np.zeros((len(groups), len(reductions))), [0] * len(groups)
     shortfalls: list[tuple[int, int, Certificate]] = []
 
-    def learn(pair: int) -> None:
-        task = pairs.tasks([pair]).at(0)
-        path = _path(trainer, reductions, splits, task, lambda share: done(share / n_pairs))
-        with trainer.team.taking_turns(trainer.is_batched(len(task.rows))):
+    def learn(group: int) -> None:
+        members = groups[group]
+        tasks, part = _under_each(splits, pairs.tasks(members)), len(members) / n_pairs
+        path = _path(trainer, reductions, tasks, lambda share: done(share * part))
+        with trainer.team.taking_turns(trainer.is_batched(pairs.sizes[members[0]])):
             for step, (folds, each) in enumerate(path):
-                ballots.add(pair, step, task, folds)
-                shortfalls.extend((step, *it) for it in folds.shortfalls.items())
-                seconds[pair, step], n_done[pair] = each, step + 1
+                ballots.add(np.array(members), step, tasks, folds)
+                shortfalls.extend(
+                    (step, at // len(members), it) for at, it in folds.shortfalls.items()
+                )
+                seconds[group, step], n_done[group] = each, step + 1
 
-    trainer.team.run(learn, range(n_pairs), threads_for(trainer, pairs.sizes, together=True))
+    trainer.team.run(learn, range(len(groups)), threads_for(trainer, pairs.sizes, together=True))
     shortfalls.sort(key=lambda it: it[2].rank())
     worst = {(step, fold): certificate for step, fold, certificate in shortfalls}
     by_split: list[list[HeldOut]] = [[] for _ in splits]

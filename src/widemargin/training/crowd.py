@@ -5,11 +5,12 @@ rows, can start from another's solution, and gets its held-out values from the g
 """
 
 import itertools
+import statistics
 from collections.abc import Sequence
 
 import numpy as np
 
-from widemargin.arrays import Indices
+from widemargin.arrays import Floats, Indices
 from widemargin.solvers import precision, stack
 from widemargin.solvers.batch import Batch, most_variables
 from widemargin.solvers.certificate import Certificate, is_held_back
@@ -35,11 +36,10 @@ class Crowd:
         self, trainer: Trainer, tasks: Tasks, effort: Effort, guesses: Sequence[Guess | None] = ()
     ) -> None:
         self._trainer, self._tasks, self._effort, self._guesses = trainer, tasks, effort, guesses
-        self._n_sets, count = tasks.n_sets, tasks.n_sets * len(tasks.weights)
+        self._n_sets, count = tasks.n_sets, tasks.n_tasks
         self._sizes = np.diff(tasks.starts)
         self._reduction: Reduction | None = None
         self._batch: Batch | None = None
-        self._is_intact = False  # Whether the batch can go on from every solution.
         self._trial: linear_kernel.Trial | None = None  # What it may spend, on a linear kernel.
         self.solved: dict[int, Solved] = {}
         # Of the decision function, and where a row has one variable. Each is laid out like weights.
@@ -61,23 +61,22 @@ class Crowd:
             is_due = self._n_bounded != 0
             is_due[list(self.shortfalls)] = True
             due = indices[is_due[indices]]
+        self.changed = due
         if not len(due):
-            pass
-        elif factor and self._batch and self._is_intact:
+            return
+        if factor and self._batch:
             grows = is_held_back(self._n_bounded, self._n_support)
-            self._batch.widen(factor, np.where(grows, factor, 1.0))
-            self._batch.solve(due, again=True)
-            self._settle(self._batch, reduction, due)
+            self._batch.widen(factor, np.where(grows, factor, 1.0), due)
         else:
             self._leave_batch(indices)
-            if batch := self._start_batch(reduction, indices):
-                self._batch, self._is_intact, due = batch, True, indices
-                batch.solve(due)
-                self._settle(batch, reduction, due)
-            else:
-                for index in due.tolist():
-                    self.record(index, self._solve_alone(reduction, index))
-        self._reduction, self.changed = reduction if len(due) else self._reduction, due
+            self._batch = self._solve_together(reduction, indices)
+            self.changed = due = indices if self._batch else due
+        self._reduction = reduction
+        if self._batch:
+            self._settle(self._batch, reduction, due)
+        else:
+            for index in due.tolist():
+                self.record(index, self._solve_alone(reduction, index))
 
     def record(self, index: int, solved: Solved) -> None:
         """Take a task's solution from elsewhere."""
@@ -122,22 +121,20 @@ class Crowd:
                 self.solved[index] = Solved.of(reduction, batch.qp(index), batch.solution(index))
         self._batch = None
 
-    def _start_batch(self, reduction: Reduction, indices: Indices) -> Batch | None:
-        """A batch for these tasks, if they are small and can all start in one precision."""
+    def _solve_together(self, reduction: Reduction, indices: Indices) -> Batch | None:
+        """Start a batch if the tasks are small, in the precision that most of them start in."""
         trainer, tasks, effort = self._trainer, self._tasks, self._effort
-        n_rows = int(self._sizes.max())
-        if not trainer.is_batched(n_rows) or reduction.has_constant(tasks):
+        if not trainer.is_batched(n_rows := int(self._sizes.max())):
             return None
+        (qp, sums), is_member = reduction.state_all(tasks), reduction.can_learn(tasks)
+        n_variables = n_rows * len(qp.target) // len(qp.rows)
+        usual = precision.first_level(trainer.grams, n_rows, n_variables, effort.cache)
         nears = {}
         if self.solved or any(self._guesses):
             nears = {index: near for index in indices.tolist() if (near := self._near(index))}
-        qp, sums = reduction.state_all(tasks)
-        n_variables = n_rows * len(qp.target) // len(qp.rows)
-        usual = precision.first_level(trainer.grams, n_rows, n_variables, effort.cache)
-        level, *others = {starts.level_after(near, usual) for near in nears.values()} or [usual]
-        if others or level is None:
-            return None
-        if n_variables > most_variables(trainer.grams[level], effort.cache):
+        levels = {index: starts.level_after(near, usual) for index, near in nears.items()}
+        level = statistics.mode(levels.values()) if levels else usual
+        if level is None or n_variables > most_variables(trainer.grams[level], effort.cache):
             return None
 
         self._trial = None
@@ -148,11 +145,13 @@ class Crowd:
         if len(later := indices[indices >= self._n_sets]) and not self.solved:
             batch.follow(later, later % self._n_sets, tasks.growths()[later])
         for index, near in nears.items():
-            own = batch.qp(index)
-            if isinstance(near, Solved):
-                batch.start_near(index, near.solution.checkpoint, starts.growth_from(own, near))
-            else:
-                batch.start_at(index, starts.point(own, sums[index].tolist(), near))
+            is_member[index] &= levels[index] == level
+            if is_member[index] and isinstance(near, Solved):
+                growth = starts.growth_from(batch.qp(index), near)
+                batch.start_near(index, near.solution.checkpoint, growth)
+            elif is_member[index]:
+                batch.start_at(index, starts.point(batch.qp(index), sums[index].tolist(), near))
+        batch.solve(indices[is_member[indices]])
         return batch
 
     def _settle(self, batch: Batch, reduction: Reduction, due: Indices) -> None:
@@ -160,27 +159,31 @@ class Crowd:
         states, (beta, f) = batch.states, (it.reshape(len(self.values), -1) for it in batch.point)
         scales, intercepts, is_clear = reduction.read(batch.offsets, states.bound, states.ceiling)
         self.intercepts[:], beta = intercepts, beta[:, : f.shape[1]]
-        if np.ndim(scales):
-            scales = scales.reshape(len(f), -1).repeat(self._sizes, axis=1)
+        if isinstance(scales, np.ndarray):
+            scales = self._for_each_row(scales)
             beta, f = scales * beta, scales * f
         self.coefficients[:] = beta
-        np.add(f, self.intercepts.reshape(len(f), -1).repeat(self._sizes, axis=1), out=self.values)
+        np.add(f, self._for_each_row(self.intercepts), out=self.values)
         self._n_bounded[:], self._n_support[:] = states.n_bounded, states.n_support
-        for index in set(self.solved).intersection(due.tolist()) if self.solved else ():
-            del self.solved[index]
-        for index, solved in self.solved.items():
-            self.record(index, solved)
 
         is_settled = (batch.progress == stack.PROVEN) & is_clear
         if self._trial:
             is_settled &= self._trial.stands(states, batch.precision)
+        for index, solved in list(self.solved.items()):
+            if is_settled[index]:
+                del self.solved[index]
+            else:
+                self.record(index, solved)
         for index in due[~is_settled[due]].tolist():
             solved = self._finish(batch, reduction, index)
-            self._is_intact &= batch.keep(index, solved.solution.checkpoint)
+            batch.keep(index, solved.solution.checkpoint)
             self.record(index, solved)
 
+    def _for_each_row(self, values: Floats) -> Floats:
+        return values.reshape(-1, self._n_sets).repeat(self._sizes, axis=1)
+
     def _finish(self, batch: Batch, reduction: Reduction, index: int) -> Solved:
-        if batch.progress[index] == stack.NOT_BEGUN:
+        if batch.progress[index] == stack.LEFT_OUT:
             return self._solve_alone(reduction, index)
         with self._effort.team.out_of_turn():
             if self._trial:

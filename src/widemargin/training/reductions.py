@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.arrays import Floats, Indices
+from widemargin.arrays import Floats, Indices, Values
 from widemargin.solvers.qp import QP
 from widemargin.training.tasks import Task, Tasks
 
@@ -26,8 +26,7 @@ class Reduction(ABC):
 
     def state_all(self, tasks: Tasks) -> tuple[QP, Floats]:
         """Every task's problem end to end, and a row of sums for each."""
-        count = tasks.n_sets * len(tasks.weights)
-        qps, sums = zip(*(self.state(tasks.at(index)) for index in range(count)), strict=True)
+        qps, sums = zip(*map(self.state, map(tasks.at, range(tasks.n_tasks))), strict=True)
         return QP(*map(np.concatenate, zip(*qps, strict=True))), np.array(sums)
 
     def read(self, offsets: Floats, bound: Any, ceiling: Any) -> Reading:
@@ -38,8 +37,9 @@ class Reduction(ABC):
         """The decision value everywhere if there is nothing to learn, and otherwise 0."""
         return 0.0
 
-    def has_constant(self, tasks: Tasks) -> bool:
-        return False
+    def can_learn(self, tasks: Tasks) -> Values:
+        """For each task, whether it has no `constant`."""
+        return np.ones(tasks.n_tasks, bool)
 
     def size_of_values(self, y: Floats) -> float:
         """How far apart the decision values should be, if that is known."""
@@ -58,8 +58,8 @@ class _TwoClasses(Reduction):
         second = len(counted) and task.y[counted[-1]] < 0
         return 0.0 if first and second else 1.0 if first else -1.0
 
-    def has_constant(self, tasks: Tasks) -> bool:
-        return not all(totals.all() for totals in _class_totals(tasks))
+    def can_learn(self, tasks: Tasks) -> Values:
+        return np.logical_and(*_class_totals(tasks))
 
 
 def _class_totals(tasks: Tasks) -> list[Floats]:
@@ -102,7 +102,7 @@ class Classification(_TwoClasses):
         return QP.one_per_row(task.rows, task.y, *_signed_bounds(task, self.C)), [0.0]
 
     def state_all(self, tasks: Tasks) -> tuple[QP, Floats]:
-        return _end_to_end(tasks, tasks.y, self.C), np.zeros((len(tasks.weights) * tasks.n_sets, 1))
+        return _end_to_end(tasks, tasks.y, self.C), np.zeros((tasks.n_tasks, 1))
 
     def size_of_values(self, y: Floats) -> float:
         return 1.0

@@ -48,7 +48,6 @@ def learn_each(
     Each job gets its share of the time. Time that is left over goes to those that ran out.
     """
     at_once, total = threads_for(trainer, sizes, together=together), sum(sizes)
-    waiting = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
     functions: dict[int, Function] = {}
     reports: dict[int, Callable[[float], None] | None] = {}
 
@@ -72,20 +71,27 @@ def learn_each(
         if effort.report and all(it.certificate.status != "time limit" for it in learnt):
             effort.report(0.0)
 
-    groups = _groups(trainer, waiting, sizes) if together else [[it] for it in waiting]
+    groups = gather(trainer, sizes, math.inf if together else 0)
     while groups:
         rows = [sum(map(sizes.__getitem__, group)) for group in groups]
         left = list(itertools.accumulate(reversed(rows)))[::-1]
         trainer.team.run(learn_group, zip(groups, rows, left, strict=True), at_once)
         if trainer.deadline == math.inf or time.perf_counter() > trainer.deadline:
             break
-        groups = [[it] for it in waiting if functions[it].certificate.status == "time limit"]
+        everyone = itertools.chain.from_iterable(groups)
+        groups = [[it] for it in everyone if functions[it].certificate.status == "time limit"]
     return [functions[index] for index in range(len(sizes))]
 
 
-def _groups(trainer: Trainer, indices: list[int], sizes: Sequence[int]) -> list[list[int]]:
-    """The largest problems alone, then runs of small ones, each of a few milliseconds' work."""
-    n_large = bisect.bisect(indices, False, key=lambda index: trainer.is_batched(sizes[index]))
+def gather(trainer: Trainer, sizes: Sequence[int], most: float) -> list[list[int]]:
+    """The problems in groups, the largest first. Those of up to `most` rows go in crowds.
+
+    A crowd is a few milliseconds' work, whatever the number of threads.
+    """
+    indices = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
+    n_large = bisect.bisect(
+        indices, False, key=lambda it: sizes[it] <= most and trainer.is_batched(sizes[it])
+    )
     groups, room = [[index] for index in indices[:n_large]], 0.0
     most_rows = min(max(sum(sizes) / 16, _GROUP_ROWS), 4 * _GROUP_ROWS)
     for index in indices[n_large:]:

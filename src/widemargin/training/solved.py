@@ -13,14 +13,6 @@ from widemargin.solvers.solution import Solution
 from widemargin.training.reductions import Reduction
 
 
-class Expansion(NamedTuple):
-    """Just the terms of a `Function`."""
-
-    rows: Indices
-    coefficients: Floats
-    weights: Floats | None
-
-
 class Function(NamedTuple):
     """f(x) = Σ coefficients · K(rows, x) + intercept."""
 

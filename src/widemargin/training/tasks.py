@@ -1,6 +1,6 @@
 """What decision functions learn from. A row of weight 0 is held out."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,13 +24,13 @@ class Tasks(NamedTuple):
     weights: Floats  # (weightings, rows)
     starts: Indices  # of each set, and then the end
 
-    @classmethod
-    def of_one_set(cls, task: Task, weights: Floats) -> Self:
-        return cls(task.rows, task.y, weights, np.array([0, len(task.rows)], np.intp))
-
     @property
     def n_sets(self) -> int:
         return len(self.starts) - 1
+
+    @property
+    def n_tasks(self) -> int:
+        return len(self.weights) * self.n_sets
 
     def place(self, index: int) -> tuple[int, slice]:
         """Where a task is in `weights`."""

@@ -26,7 +26,7 @@ from widemargin.solvers.solution import Solution
 from widemargin.training import copies, starts
 from widemargin.training.progress import Progress
 from widemargin.training.reductions import Reduction
-from widemargin.training.solved import Expansion, Function, Solved, constant_solution
+from widemargin.training.solved import Function, Solved, constant_solution
 from widemargin.training.starts import Guess, Near
 from widemargin.training.tasks import Task
 
@@ -148,7 +148,7 @@ class Trainer:
             self.weights(functions),
         )
 
-    def weights(self, functions: Sequence[Function | Expansion]) -> Matrix | None:
+    def weights(self, functions: Sequence[Function]) -> Matrix | None:
         """Every function's w, unless all of them can be summed from their coefficients."""
         if not self.features or all(function.weights is None for function in functions):
             return None
