@@ -101,6 +101,26 @@ def test_many_small_pairs_get_the_sigmoids_that_each_would_alone(kind, monkeypat
     assert_allclose([together.probA_, together.probB_], [model.probA_, model.probB_], atol=1e-4)
 
 
+@pytest.mark.parametrize("kernel", ["linear", "poly"])
+@pytest.mark.parametrize(("n", "rare"), [(40, 4), (200, 20), (3000, 200)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_constant_optimum_gives_every_row_the_classes_shares(kernel, n, rare, seed):
+    """A rare class in the midst of a common one has w = 0, whose errors must not count."""
+    X, y = np.random.default_rng(seed).normal(size=(n, 1)), np.arange(n) < rare
+    X[y] *= 0.3
+    model = SVC(kernel=kernel, degree=1, probability=True, random_state=0).fit(X, y)
+    assert np.ptp(model.decision_function(X)) < 1e-5
+    assert_allclose(model.predict_proba(5 * X)[:, 1], rare / n, atol=0.02)
+
+
+def test_values_that_are_tiny_but_exact_still_give_probabilities():
+    X, y = overlapping(600, distance=2)
+    model = SVC(C=1e-6, probability=True, random_state=0).fit(
+        X[:300], y[:300], 1 / np.bincount(y[:300])[y[:300]]
+    )
+    assert log_loss(y[300:], model.predict_proba(X[300:])) < 0.4
+
+
 def test_random_state_decides_and_threads_do_not():
     X, y = overlapping(3000, classes=3)
     first, again, other = (
@@ -157,7 +177,7 @@ def test_the_sigmoid_minimises_the_cross_entropy(unit):
         logits = ab[0] * values + ab[1]
         return weights @ (np.logaddexp(0, logits) - (1 - targets) * logits)
 
-    ((slope, offset),) = fit_sigmoids(values * unit, y, weights, np.array([0, len(y)]))
+    ((slope, offset),) = fit_sigmoids(values * unit, y, weights, np.array([0, len(y)]), np.zeros(1))
     assert_allclose([slope * unit, offset], minimize(loss, [0, 0]).x, rtol=1e-4)
 
 

@@ -16,7 +16,7 @@ Status = Literal["optimal", "iteration limit", "time limit", "stalled", "no marg
 Figures = tuple[float, float, float, float, float, float, int, int]
 
 DUST = 1e-12  # of the largest coefficient, now or at the start
-_MOST_TIGHTENING = 1e-4
+MOST_TIGHTENING = 1e-4  # of `tol`, for values that barely vary
 
 
 @dataclass(frozen=True)
@@ -169,7 +169,7 @@ def violation_unit(qp: QP, state: Assessment, offsets: Floats, magnitude: float)
     unit = state.spread
     if len(offsets) == 2 and not _has_target(qp):  # ν-SVC is divided by its margin.
         unit = min(unit, offsets[1] - offsets[0])
-    return min(1.0, max(unit, _MOST_TIGHTENING * magnitude))
+    return min(1.0, max(unit, MOST_TIGHTENING * magnitude))
 
 
 @subroutine

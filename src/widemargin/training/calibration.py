@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.arrays import Floats, Indices
+from widemargin.solvers.certificate import MOST_TIGHTENING
 from widemargin.solvers.effort import Effort
 from widemargin.training.crowd import Crowd
 from widemargin.training.platt import fit_sigmoids
@@ -70,6 +71,7 @@ def calibrated(
         pairs.y[known],
         calibration.weights[pairs.rows[known]],
         known.searchsorted(pairs.starts),
+        np.minimum(crowd.errors.reshape(-1, len(sizes)).max(axis=0), MOST_TIGHTENING * effort.tol),
     )
     return [it._replace(sigmoid=(A, B)) for it, (A, B) in zip(functions, sigmoids, strict=True)]
 

@@ -44,7 +44,7 @@ class Crowd:
         self.solved: dict[int, Solved] = {}
         # Of the decision function, and where a row has one variable. Each is laid out like weights.
         self.values, self.coefficients = np.empty((2, *tasks.weights.shape))
-        self.intercepts, self._n_bounded, self._n_support = np.empty((3, count))
+        self.intercepts, self.errors, self._n_bounded, self._n_support = np.zeros((4, count))
         self.changed = np.arange(0)  # The others are as they were for the last reduction.
 
     @property
@@ -82,7 +82,7 @@ class Crowd:
         """Take a task's solution from elsewhere."""
         place, proof = self._tasks.place(index), solved.certificate
         self.solved[index], self.intercepts[index] = solved, solved.intercept
-        self.values[place] = solved.values()
+        self.values[place], self.errors[index] = solved.values(), solved.scale * proof.bound
         self.coefficients[place] = solved.scale * solved.solution.beta[: len(solved.qp.rows)]
         self._n_bounded[index], self._n_support[index] = proof.n_bounded, proof.n_support
 
@@ -159,6 +159,7 @@ class Crowd:
         states, (beta, f) = batch.states, (it.reshape(len(self.values), -1) for it in batch.point)
         scales, intercepts, is_clear = reduction.read(batch.offsets, states.bound, states.ceiling)
         self.intercepts[:], beta = intercepts, beta[:, : f.shape[1]]
+        np.multiply(scales, states.bound, out=self.errors)
         if isinstance(scales, np.ndarray):
             scales = self._for_each_row(scales)
             beta, f = scales * beta, scales * f

@@ -11,18 +11,22 @@ _USUAL_SLOPE = 3.0  # per margin
 _LEAST_SLOPE = 1e-6  # per typical deviation of the values
 
 
-def fit_sigmoids(values: Floats, y: Floats, weights: Floats, starts: Indices) -> list[list[float]]:
-    """A and B for each run of rows, from one of the `starts` to the next.
+def fit_sigmoids(
+    values: Floats, y: Floats, weights: Floats, starts: Indices, errors: Floats
+) -> list[list[float]]:
+    """A and B for each run of rows, between two `starts`, whose values are good to its `errors`.
 
     A is negative, so that a probability never falls as the decision value rises.
     """
-    sigmoids = np.empty((len(starts) - 1, 2))
-    _fit_each(values.copy(), y.copy(), weights.copy(), starts, sigmoids)
+    sigmoids = np.empty((len(errors), 2))
+    _fit_each(values.copy(), y.copy(), weights.copy(), starts, errors, sigmoids)
     return sigmoids.tolist()
 
 
 @compiled
-def _fit_each(values: Floats, y: Floats, all_weights: Floats, starts: Indices, out: Floats) -> None:
+def _fit_each(
+    values: Floats, y: Floats, all_weights: Floats, starts: Indices, errors: Floats, out: Floats
+) -> None:
     for run in range(len(out)):
         own = slice(starts[run], starts[run + 1])
         x, targets, weights = values[own], y[own], all_weights[own]
@@ -33,17 +37,19 @@ def _fit_each(values: Floats, y: Floats, all_weights: Floats, starts: Indices, o
             negative += weights[i] * (targets[i] < 0)
         for value in x:
             deviation += abs(value - centre) / len(x)
-        unit = max(deviation, 1e-12 * abs(centre)) or 1.0
+        # The optimum is often a constant where classes overlap, and its errors tell nothing.
+        varies = deviation > 10 * errors[run] + 1e-11 * abs(centre)
+        unit = deviation if varies else 1.0
         # Weights are counts, unless they are too small.
         one = min(1.0, (positive + negative) / len(x))
         for i in range(len(x)):
-            x[i], weights[i] = (x[i] - centre) / unit, weights[i] / one
+            x[i], weights[i] = varies * (x[i] - centre) / unit, weights[i] / one
             # Laplace's rule of succession keeps the slope finite if the classes are apart.
             targets[i] = (
                 1 - 1 / (positive / one + 2) if targets[i] > 0 else 1 / (negative / one + 2)
             )
-        usual = _USUAL_SLOPE * unit, _USUAL_SLOPE * centre
-        slope, offset = _logistic_regression(x, targets, weights, usual[0], usual[1])
+        usual = _USUAL_SLOPE * varies
+        slope, offset = _logistic_regression(x, targets, weights, usual * unit, usual * centre)
         out[run, 0], out[run, 1] = -slope / unit, slope * centre / unit - offset
 
 
