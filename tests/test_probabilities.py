@@ -113,12 +113,11 @@ def test_a_constant_optimum_gives_every_row_the_classes_shares(kernel, n, rare, 
     assert_allclose(model.predict_proba(5 * X)[:, 1], rare / n, atol=0.02)
 
 
-def test_values_that_are_tiny_but_exact_still_give_probabilities():
-    X, y = overlapping(600, distance=2)
-    model = SVC(C=1e-6, probability=True, random_state=0).fit(
-        X[:300], y[:300], 1 / np.bincount(y[:300])[y[:300]]
-    )
-    assert log_loss(y[300:], model.predict_proba(X[300:])) < 0.4
+def test_values_that_vary_little_still_give_probabilities():
+    X, y = overlapping(900, classes=3, distance=2)
+    model = SVC(C=1e-6, probability=True, random_state=0).fit(X[:450], y[:450] == 0)
+    assert np.ptp(model.decision_function(X)) < 1e-3
+    assert log_loss(y[450:] == 0, model.predict_proba(X[450:])) < 0.2
 
 
 def test_random_state_decides_and_threads_do_not():

@@ -52,7 +52,7 @@ class KernelModel:
 
     def with_kernel(self, kernel: Kernel) -> "KernelModel":
         """This model with its kernel computed elsewhere. The last one is kept, ready for use."""
-        twin = vars(self).get("_twin")
+        twin = self if kernel is self.kernel else vars(self).get("_twin")
         if twin is None or twin.kernel != kernel:
             twin = vars(self)["_twin"] = replace(self, kernel=kernel)
         return twin

@@ -6,7 +6,6 @@ import time
 import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -147,7 +146,7 @@ class KernelEstimator(RemembersValidParameters, BaseEstimator, metaclass=ABCMeta
             except ScaleError as error:
                 advice = self._scale_advice(X) or " Lower gamma, degree, coef0 or C."
                 raise ValueError(f"{error}{advice}") from None
-            self._publish(X, fitted._replace(model=replace(fitted.model, kernel=kernel)))
+            self._publish(X, fitted._replace(model=fitted.model.with_kernel(kernel)))
         if self.certificate_.status != "optimal":
             text = diagnosis.shortfall(self.certificate_, self._scale_advice(X))
             warnings.warn(text, ConvergenceWarning, stacklevel=3)

@@ -122,7 +122,7 @@ def encode_labels(y: Any, most: int = 1000) -> tuple[Any, Indices]:
     """The sorted classes, and each row's place among them."""
     if y.dtype.kind not in "iubU" and not (y.dtype.kind == "f" and (y == y.round()).all()):
         check_classification_targets(y)
-    classes, labels = np.unique(y, return_inverse=True)
+    classes, labels = _distinct(y)
     if len(classes) < 2:
         raise ValueError(
             "The number of classes has to be greater than one; "
@@ -134,6 +134,15 @@ def encode_labels(y: Any, most: int = 1000) -> tuple[Any, Indices]:
             "If y is a quantity, use a regressor."
         )
     return classes, labels
+
+
+def _distinct(y: Any) -> tuple[Any, Indices]:
+    """`np.unique`, whose sort can take a fifth of a linear fit. Most labels can be counted."""
+    if y.dtype.kind not in "iubf" or not -1000 < (low := y.min().item()) <= y.max() < 10_000:
+        return np.unique(y, return_inverse=True)
+    steps = y.astype(np.intp) - int(low)
+    is_used = np.bincount(steps) > 0
+    return (is_used.nonzero()[0] + int(low)).astype(y.dtype), (is_used.cumsum() - 1)[steps]
 
 
 def check_nu(nu: float, totals: Values, classes: Any) -> None:

@@ -112,9 +112,8 @@ def as_points(X: Matrix, *, centred: bool, power: int = 2) -> Points:
             columns = np.append(np.unique(X.indices), d) if d > max(4 * X.nnz, 1 << 20) else None
             return SparsePoints(X, median, power, columns)
         X = X.toarray()
-    sample = X[_sample(n)]
     centre = median_row(X) if centred and n else np.zeros(d)
-    if n * d > 50 * SMALL_CELLS and np.count_nonzero(sample) < _SPARSE_BELOW * sample.size:
+    if n * d > 50 * SMALL_CELLS and np.mean(X[_sample(n)] != 0) < _SPARSE_BELOW:
         return SparsePoints(_to_csr(X), _to_csr(centre[None]), power, None)
     return DensePoints(X, centre)
 

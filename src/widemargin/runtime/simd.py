@@ -7,6 +7,7 @@ Vectors support `+ - * /`, with a scalar on either side. Offsets count elements 
 of a contiguous array, and nothing checks them.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -42,8 +43,8 @@ def padded(length: int) -> int:
 
 def aligned_empty(length: int, dtype: DTypeLike) -> NDArray[Any]:
     """Like `np.empty`, but no vector straddles two cache lines."""
-    spare = np.empty(length + 16, dtype)
-    skip = -spare.ctypes.data % 64 // spare.itemsize
+    spare: Any = np.empty(length + 16, dtype)
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) % 64 // spare.itemsize
     return spare[skip : skip + length]
 
 

@@ -57,6 +57,9 @@ class WorkingSet(NamedTuple):
             movers=movers,
         )
 
+    def suits(self, n_variables: int, block: Values) -> bool:
+        return n_variables <= len(self.choice.shortlist) and block.dtype == self.block.dtype
+
 
 @subroutine
 def set_bars(qp: QP, beta: Floats, ws: WorkingSet, lane: int) -> None:

@@ -179,11 +179,12 @@ class _Run:
         rows, (sources, weights) = self.qp.rows, self.qp.by_row(self.point.beta)
         self.errors, worst_ratio = gram.rounding(rows, sources, weights)
         self._assess()
-        rounding = 2 * self.errors.max()
         if len(sources) and not is_steady(gram.drift(len(rows), self.state.reach), self.goal):
             self.point.f[:] = self.effort.product(gram, rows, sources, weights)
             self._assess()
-        if gram.dtype is np.float32 and self.state.violation + worst_ratio * rounding > self.goal:
+        if gram.dtype is np.float32 and (
+            self.state.violation + 2 * worst_ratio * self.errors.max() > self.goal
+        ):
             # Errors usually cancel, but those of repeated rows do not. Look at some.
             probes = self.qp.row_of[self.point.beta.nonzero()[0]]
             probes = probes[:: -(-len(probes) // _PROBES) or 1]
@@ -229,7 +230,7 @@ class _Run:
     def _values(self, grams: list[Gram]) -> Floats:
         """f, made good to `tol` on the rows that are held out."""
         qp, f = self.qp, self.point.f
-        if self.errors.max() > self.goal and (held := qp.lower == qp.upper).any():
+        if np.count_nonzero(held := qp.lower == qp.upper) and self.errors.max() > self.goal:
             rough = np.unique(qp.row_of[held])
             rough, f = rough[self.errors[rough] > self.goal], f.copy()
             exact = most_exact(grams)

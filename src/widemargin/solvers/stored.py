@@ -68,7 +68,7 @@ def solve_stored(
 
 def product(gram: Gram, qp: QP, beta: Floats, effort: Effort) -> Floats:
     """Kβ. If these rows have a workspace, their stored rows are used and added to."""
-    if not beta.any():
+    if not np.count_nonzero(beta):
         return np.zeros(len(qp.rows))
     if not (space := Workspace.last_used(gram, qp, effort)):
         return effort.product(gram, qp.rows, *qp.by_row(beta))

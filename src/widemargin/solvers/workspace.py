@@ -29,11 +29,16 @@ class Workspace:
         capacity = min(n_rows, (cache.share - block_bytes) // row_bytes)
         assert capacity >= min(n_rows, self.largest), "the cache must have room for a working set"
         end = block_bytes + capacity * row_bytes
-        memory = cache.buffer(end)
+        last, memory = getattr(cache.local, "user", None), cache.buffer(end)
         values = memory[block_bytes:end].view(gram.dtype).reshape(capacity, length)
 
-        self.ws = WorkingSet.of_size(self.largest, n_variables, memory[:end].view(gram.dtype))
-        missing_rows, missing_slots = np.empty((2, self.largest), np.intp)
+        block = memory[:end].view(gram.dtype)
+        if last and last.largest == self.largest and last.ws.suits(n_variables, block):
+            last.ws.counts[:] = 0
+            self.ws, (missing_rows, missing_slots) = last.ws._replace(block=block), last.store[2:4]
+        else:
+            self.ws = WorkingSet.of_size(self.largest, n_variables, block)
+            missing_rows, missing_slots = np.empty((2, self.largest), np.intp)
         is_cheap = cache.revisited or gram.cost < DEAR_VALUE or n_rows <= _FEW_ROWS
         slot_of = np.full(n_rows, -1, np.intp)
         self.store = smo.Store(values, slot_of, missing_rows, missing_slots, is_cheap)

@@ -9,12 +9,11 @@ import numpy as np
 
 from widemargin.arrays import Floats, Indices
 from widemargin.solvers.certificate import MOST_TIGHTENING
-from widemargin.solvers.effort import Effort
 from widemargin.training.crowd import Crowd
 from widemargin.training.platt import fit_sigmoids
 from widemargin.training.reductions import Reduction
+from widemargin.training.schedule import Job
 from widemargin.training.solved import Function, Solved
-from widemargin.training.starts import Guess
 from widemargin.training.tasks import Tasks
 from widemargin.training.trainer import Trainer
 
@@ -35,29 +34,28 @@ def calibrated(
     reduction: Reduction,
     pairs: Tasks,
     calibration: Calibration,
-    effort: Effort,
-    start: Solved | Sequence[Guess | None],
+    job: Job,
+    wholes: Sequence[Solved],
 ) -> list[Function]:
-    """The pairs' functions with their sigmoids. `start` is their guesses, or the one's solution."""
+    """The pairs' functions with their sigmoids. Without `wholes`, those are solved too."""
     sizes, fold_of = np.diff(pairs.starts), calibration.fold_of[pairs.rows]
     n_first = pairs.n_first()
     rarer = np.minimum(n_first, sizes - n_first)
     n_folds = np.where(rarer >= _FEWEST_TO_FOLD, N_FOLDS, 0)
-    if isinstance(start, Solved):
-        evidence = max(1, min(rarer[0], start.certificate.n_support // 2))
-        n_folds = np.minimum(n_folds, math.ceil(N_FOLDS * _ENOUGH_HELD_OUT / evidence))
+    for pair, whole in enumerate(wholes):
+        evidence = max(1, min(rarer[pair], whole.certificate.n_support // 2))
+        n_folds[pair] = min(n_folds[pair], math.ceil(N_FOLDS * _ENOUGH_HELD_OUT / evidence))
 
     # A row is held out of weighting 1 + its fold, if its pair has that one. Weighting 0 is whole.
     most = n_folds.repeat(sizes)
     held_in = np.where(fold_of < most, 1 + fold_of, 0)
-    tasks, is_wanted = _with_folds(pairs, held_in), np.arange(1 + N_FOLDS) <= n_folds[:, None]
-    if isinstance(start, Solved):
-        crowd, is_wanted[0, 0] = Crowd(trainer, tasks, effort), False
-        crowd.record(0, start)
-    else:
-        crowd = Crowd(trainer, tasks, effort, start)
-    pair, weighting = is_wanted.nonzero()
-    crowd.solve(reduction, weighting * len(sizes) + pair)
+    crowd = Crowd(trainer, _with_folds(pairs, held_in), job.effort, job.guesses)
+    is_wanted = np.arange(1 + N_FOLDS) <= n_folds[:, None]
+    for pair, whole in enumerate(wholes):
+        crowd.record(pair, whole)
+        is_wanted[pair, 0] = False
+    sets, weightings = is_wanted.nonzero()
+    crowd.solve(reduction, weightings * len(sizes) + sets)
 
     functions = crowd.functions()
     for index, fold in sorted(crowd.shortfalls.items()):
@@ -71,7 +69,7 @@ def calibrated(
         pairs.y[known],
         calibration.weights[pairs.rows[known]],
         known.searchsorted(pairs.starts),
-        np.minimum(crowd.errors.reshape(-1, len(sizes)).max(axis=0), MOST_TIGHTENING * effort.tol),
+        np.minimum(crowd.errors.reshape(-1, len(sizes)).max(axis=0), MOST_TIGHTENING * trainer.tol),
     )
     return [it._replace(sigmoid=(A, B)) for it, (A, B) in zip(functions, sigmoids, strict=True)]
 

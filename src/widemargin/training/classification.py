@@ -13,7 +13,7 @@ from widemargin.training.crowd import Crowd
 from widemargin.training.folds import deal
 from widemargin.training.reductions import Reduction
 from widemargin.training.schedule import Job, learn_each
-from widemargin.training.solved import Function
+from widemargin.training.solved import Function, Solved
 from widemargin.training.starts import Guess
 from widemargin.training.tasks import Tasks
 from widemargin.training.trainer import Fitted, Trainer
@@ -27,7 +27,7 @@ class Pairs:
 
     def __init__(self, labels: Indices, n_classes: int, weights: Floats) -> None:
         self.labels, self.weights = labels, weights
-        counted = np.flatnonzero(weights)
+        counted = weights.nonzero()[0]
         self.by_class = counted[np.argsort(labels[counted].astype(np.int16), kind="stable")]
         self.counts = np.bincount(labels[counted], minlength=n_classes)
         ends = itertools.pairwise([0, *self.counts.cumsum().tolist()])
@@ -59,16 +59,21 @@ def train_classifier(
 
     def learn(job: Job) -> list[Function]:
         tasks = pairs.tasks(job.places)
-        if not job.is_crowd:
-            solved = trainer.solve(reduction, tasks.at(0), job.guesses[0], job.effort)
-            if not calibration:
-                return [solved.function()]
-            return calibrated(trainer, reduction, tasks, calibration, job.effort, solved)
+        wholes = [] if job.is_crowd else solve_each(job, tasks)
+        if wholes and not calibration:
+            return [solved.function() for solved in wholes]
         if calibration:
-            return calibrated(trainer, reduction, tasks, calibration, job.effort, job.guesses)
+            return calibrated(trainer, reduction, tasks, calibration, job, wholes)
         crowd = Crowd(trainer, tasks, job.effort, job.guesses)
         crowd.solve(reduction, np.arange(tasks.n_sets))
         return crowd.functions()
+
+    def solve_each(job: Job, tasks: Tasks) -> list[Solved]:
+        efforts = [job.effort.afresh() for _ in job.guesses] if tasks.n_sets > 1 else [job.effort]
+        return [
+            trainer.solve(reduction, tasks.at(index), guess, efforts[index])
+            for index, guess in enumerate(job.guesses)
+        ]
 
     n_classes, starts = len(pairs.counts), list[Guess | None]([None] * len(pairs.classes))
     if guesses and len(guesses) == math.comb(n_classes, 2):  # Or they are of other classes.

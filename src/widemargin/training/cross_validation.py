@@ -1,6 +1,5 @@
 """Predictions on held-out rows, for several splits and several values of C at once."""
 
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -18,8 +17,6 @@ from widemargin.training.reductions import Reduction
 from widemargin.training.schedule import gather, threads_for
 from widemargin.training.tasks import Tasks
 from widemargin.training.trainer import Trainer
-
-_CHEAP_MATRIX = 200e3  # ns for a pair's whole kernel: about the Python that it would take alone
 
 
 class Split(NamedTuple):
@@ -121,9 +118,7 @@ def _many_classes(
     assert pairs.counts.all(), "every class must have rows"
     n_pairs, size = len(pairs.classes), reductions[0].size_of_values(pairs.tasks([0]).y)
     ballots = Ballots(trainer, pairs, len(reductions), len(splits))
-    # A crowd computes its rows again for each reduction, so only the smallest pairs join one.
-    most_rows = math.sqrt(_CHEAP_MATRIX / trainer.grams[0].cost)
-    groups = gather(trainer, pairs.sizes, most_rows)
+    groups = gather(trainer, pairs.sizes, only_tiny=True)
     seconds, n_done = np.zeros((len(groups), len(reductions))), [0] * len(groups)
     shortfalls: list[tuple[int, int, Certificate]] = []
 

@@ -1,6 +1,7 @@
 """Sharing a fit's threads and time between its problems."""
 
 import bisect
+import contextlib
 import itertools
 import math
 import time
@@ -14,15 +15,16 @@ from widemargin.training.trainer import Trainer
 
 _WORTH_A_THREAD = 50e3  # ns for a problem's whole kernel matrix; smaller ones mostly hold the GIL
 _GROUP_ROWS = 5000
+_TINY_MATRIX = 200e3  # ns for a whole kernel matrix: about the Python that its problem takes
 
 
 class Job(NamedTuple):
-    """One of a fit's functions, or a crowd of small ones."""
+    """One of a fit's functions, or several small ones."""
 
     places: list[int]
     guesses: list[Guess | None]
     effort: Effort
-    is_crowd: bool
+    is_crowd: bool  # whether to solve them together
 
 
 def threads_for(trainer: Trainer, sizes: Sequence[int], *, together: bool = False) -> int:
@@ -43,7 +45,7 @@ def learn_each(
     *,
     together: bool = False,
 ) -> list[Function]:
-    """Have `learn` find each function i, which has `sizes[i]` rows; the small ones `together`.
+    """Have `learn` find each function i, which has `sizes[i]` rows; small ones may go `together`.
 
     Each job gets its share of the time. Time that is left over goes to those that ran out.
     """
@@ -62,16 +64,15 @@ def learn_each(
             spent = earlier.certificate
             effort.steps, effort.kernel_values = spent.n_steps, spent.n_kernel_values
             learnt = learn(Job(group, [trainer.guess(earlier)], effort, is_crowd=False))
-        elif together and trainer.is_batched(sizes[group[0]]):
-            with trainer.team.taking_turns():
-                learnt = learn(Job(group, [guesses[it] for it in group], effort, is_crowd=True))
         else:
-            learnt = learn(Job(group, [guesses[group[0]]], effort, is_crowd=False))
+            is_crowd = together and trainer.is_batched(sizes[group[0]])
+            with trainer.team.taking_turns() if is_crowd else contextlib.nullcontext():
+                learnt = learn(Job(group, [guesses[it] for it in group], effort, is_crowd))
         functions.update(zip(group, learnt, strict=True))
         if effort.report and all(it.certificate.status != "time limit" for it in learnt):
             effort.report(0.0)
 
-    groups = gather(trainer, sizes, math.inf if together else 0)
+    groups = gather(trainer, sizes, only_tiny=not together) if len(sizes) > 1 else [[0]]
     while groups:
         rows = [sum(map(sizes.__getitem__, group)) for group in groups]
         left = list(itertools.accumulate(reversed(rows)))[::-1]
@@ -83,11 +84,12 @@ def learn_each(
     return [functions[index] for index in range(len(sizes))]
 
 
-def gather(trainer: Trainer, sizes: Sequence[int], most: float) -> list[list[int]]:
-    """The problems in groups, the largest first. Those of up to `most` rows go in crowds.
+def gather(trainer: Trainer, sizes: Sequence[int], *, only_tiny: bool) -> list[list[int]]:
+    """The large problems one by one, then groups of small ones, each a few milliseconds' work.
 
-    A crowd is a few milliseconds' work, whatever the number of threads.
+    A group keeps no kernel rows between two turns at a problem. `only_tiny` ones can spare them.
     """
+    most = math.sqrt(_TINY_MATRIX / trainer.grams[0].cost) if only_tiny else math.inf
     indices = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
     n_large = bisect.bisect(
         indices, False, key=lambda it: sizes[it] <= most and trainer.is_batched(sizes[it])
