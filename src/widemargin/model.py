@@ -14,6 +14,7 @@ from widemargin.kernels.given import count_rows, take_rows
 from widemargin.kernels.gram import Gram, Kernel, Terms, most_exact
 from widemargin.runtime.threads import Team
 
+MOST_CLASSES = 1000  # The pairs grow with the square of this.
 _BATCH_CELLS = 1 << 22
 _WORTH_SCREENING = 300e3  # ns of work
 

@@ -14,6 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from widemargin.arrays import Chunked, Floats, Indices, Matrix, Values
+from widemargin.model import MOST_CLASSES
 
 ARRAY_RULES = {"accept_sparse": "csr", "dtype": [np.float64, np.float32], "order": "C"}
 
@@ -118,7 +119,7 @@ def check_quantities(y: Any) -> Floats:
     return y if _are_clean_targets(y, len(y)) else check_array(y, ensure_2d=False, input_name="y")
 
 
-def encode_labels(y: Any, most: int = 1000) -> tuple[Any, Indices]:
+def encode_labels(y: Any, most: int = MOST_CLASSES) -> tuple[Any, Indices]:
     """The sorted classes, and each row's place among them."""
     if y.dtype.kind not in "iubU" and not (y.dtype.kind == "f" and (y == y.round()).all()):
         check_classification_targets(y)

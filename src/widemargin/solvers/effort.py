@@ -16,6 +16,7 @@ from widemargin.runtime import simd
 from widemargin.runtime.threads import Team
 from widemargin.solvers.certificate import Assessment, Certificate, Status, figures
 from widemargin.solvers.qp import QP, Iterate
+from widemargin.solvers.smo import LEAST_CURVATURE
 from widemargin.solvers.solution import ScaleError
 
 _MEGABYTE = 1 << 20
@@ -193,16 +194,18 @@ class Watch:
         rows, weights = qp.by_row(point.beta)
         self.rounding = self._gram.rounding(rows, rows, weights)[0].max(initial=0.0)
         # Without bounds, β grows for ever unless the classes can be separated.
-        # Rows of zeros have no rounding to show for it.
-        is_vast = self.rounding > 0.05 or np.abs(weights).max(initial=0.0) > 1e270
+        # Rows of zeros have no rounding to show for it, but one step takes theirs far out.
+        is_vast = self.rounding > 0.05 or np.abs(weights).max(initial=0.0) > 1e-10 / LEAST_CURVATURE
         if is_vast and qp.is_unbounded():
             return Outcome.UNBOUNDED
         if not violation > self.rounding / 8:
             return Outcome.IMPRECISE
 
-        gain = qp.gain(self.start, point) if gain is None else gain
-        improved = gain > self._best_gain * (1 + 1e-13) or violation < 0.99 * self._best_violation
-        self._best_gain = max(gain, self._best_gain)
+        improved = violation < 0.99 * self._best_violation
+        if not improved:
+            gain = qp.gain(self.start, point) if gain is None else gain
+            improved = gain > self._best_gain * (1 + 1e-13)
+            self._best_gain = max(gain, self._best_gain)
         self._best_violation = min(violation, self._best_violation)
         self._idle = 0 if improved else self._idle + 1
         return Outcome.STALLED if self._idle > self._PATIENCE else None

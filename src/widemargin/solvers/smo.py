@@ -26,6 +26,7 @@ STEPS, ROUNDS, ROWS, SINCE_NEWTON, SLOTS_USED, WORK, MISSING = range(N_COUNTS)
 NEWTON_LIMIT = 2048  # free variables in one Newton step
 _WORK_PER_CALL = 100_000_000  # lanes visited: some tens of milliseconds
 _FAR = 1e15  # a residual that no step in this round will bring into play
+LEAST_CURVATURE = 1e-280  # in float64, where the diagonal is zero
 _FLAT = 1e-12  # the least curvature, relative to the diagonal
 _SNAP = 1e-14  # a coefficient this close to its bound, relatively, is on it
 
@@ -147,7 +148,7 @@ def _optimise(
 
         # Find the partner j that gains the most: slope² / curvature.
         i_residual, i_diagonal = simd.element(ws.residual, i), simd.element(ws.diagonal, i)
-        flat = _FLAT * abs(i_diagonal) + (1e-30 if block.itemsize == 4 else 1e-280)
+        flat = _FLAT * abs(i_diagonal) + (1e-30 if block.itemsize == 4 else LEAST_CURVATURE)
         gain = simd.zeros(block, SPAN)
         for at in range(first, last, span):
             slope = i_residual - simd.load(ws.residual, at, SPAN) - simd.load(ws.fall_bar, at, SPAN)

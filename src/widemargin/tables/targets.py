@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from widemargin.arrays import Values
+from widemargin.model import MOST_CLASSES
 from widemargin.tables import cells
 from widemargin.tables.kinds import holds_numbers
 from widemargin.tables.texts import trimmed
 
 CLASSIFICATION, REGRESSION = "classification", "regression"
 _SURELY_CLASSES, _POSSIBLY_CLASSES = 10, 100  # distinct whole numbers
-_MOST_CLASSES = 1_000
 
 
 def choose_task(column: pd.Series, missing: cells.Missing) -> tuple[str, str]:
@@ -76,10 +76,10 @@ def require_learnable(y: Values, task: str, name: str, markers: list[str]) -> No
         raise cells.TableError(
             f"the target, column {name!r}, {found}, so there is nothing to learn{hint}"
         )
-    if task == CLASSIFICATION and n_distinct > min(_MOST_CLASSES, max(20, len(y) / 2)):
+    if task == CLASSIFICATION and n_distinct > min(MOST_CLASSES, max(20, len(y) / 2)):
         raise cells.TableError(
             f"the target, column {name!r}, has {n_distinct:,} classes in {len(y):,} rows; the "
-            f"limit is {_MOST_CLASSES:,} classes, with two rows each on average"
+            f"limit is {MOST_CLASSES:,} classes, with two rows each on average"
         )
 
 

@@ -55,7 +55,7 @@ def train_classifier(
     calibration: Calibration | None = None,
     guesses: Sequence[Guess] | None = None,
 ) -> Fitted:
-    trainer.expect_pairs(pairs.members)
+    trainer = trainer.for_pairs(pairs.members)
 
     def learn(job: Job) -> list[Function]:
         tasks = pairs.tasks(job.places)

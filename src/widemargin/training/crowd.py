@@ -88,7 +88,7 @@ class Crowd:
 
     def functions(self) -> list[Function]:
         """The function of each set's first weighting."""
-        if not self._batch:
+        if not self._batch or self.solved.keys() >= set(range(self._n_sets)):
             return [self.solved[index].function() for index in range(self._n_sets)]
         used = (self.coefficients[0] != 0).nonzero()[0]
         rows, values = self._tasks.rows[used], self.coefficients[0, used]

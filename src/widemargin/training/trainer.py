@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -122,17 +122,20 @@ class Trainer:
         """Whether the rows are features in this machine's memory, for its own processor."""
         return isinstance(self.grams[0], DenseGram | SparseGram)
 
-    def expect_pairs(self, members: list[Indices]) -> None:
-        """Prepare for the pairs of classes that have these rows, to share the values they can."""
+    def for_pairs(self, members: list[Indices]) -> Self:
+        """A trainer for the pairs of classes with these rows, which shares what values it can."""
         sizes, gram = [len(rows) for rows in members if len(rows)], self.grams[0]
         if len(sizes) <= 3 or not self._is_plain:
-            return
-        are_small = np.average(sizes, weights=sizes) <= _SMALL_CLASS
-        is_scattered = are_small and isinstance(gram, SparseGram)
-        if is_scattered and self.cache.reserve(8 * sum(sizes) ** 2):
-            self.grams[:2] = [Table(self.grams[1], np.concatenate(members), self.team)]
-        elif gram.cost > DEAR_VALUE and not self.features:
+            return self
+        are_small = sum(size**2 for size in sizes) <= _SMALL_CLASS * sum(sizes)
+        if are_small and isinstance(gram, SparseGram) and self.cache.reserve(8 * sum(sizes) ** 2):
+            tabulated = replace(self)
+            _, exact, *finer = self.grams
+            tabulated.grams = [Table(exact, np.concatenate(members), self.team), *finer]
+            return tabulated
+        if gram.cost > DEAR_VALUE and not self.features:
             self.cache.share_between_pairs(gram, members)
+        return self
 
     def model(
         self, support: Indices, n_support: Indices, coefficients: Floats, functions: list[Function]

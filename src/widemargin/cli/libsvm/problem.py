@@ -13,7 +13,7 @@ from widemargin.cli.libsvm.flags import Settings
 from widemargin.formats import libsvm_data, libsvm_model
 from widemargin.formats.libsvm_model import CLASSIFIERS, KERNEL_TYPES, REGRESSORS, SVM_TYPES
 from widemargin.formats.text import FormatError, fault
-from widemargin.model import KernelModel
+from widemargin.model import MOST_CLASSES, KernelModel
 from widemargin.runtime.threads import Team
 from widemargin.solvers.effort import Cache
 from widemargin.training import folds, reductions
@@ -23,7 +23,6 @@ from widemargin.training.progress import Progress
 from widemargin.training.single import train_single
 from widemargin.training.trainer import Fitted, Trainer
 
-_MOST_CLASSES = 1000
 _SPLITS_AT_ONCE = 20  # Each has a weight for every row.
 
 
@@ -132,9 +131,9 @@ def _classes(rows: libsvm_data.Rows, path: str) -> tuple[Indices, Indices]:
             path, line, token, "is not a class, which is a 32-bit integer; -s 3 is regression"
         )
     labels, firsts, classes = np.unique(rows.labels, return_index=True, return_inverse=True)
-    if len(labels) > _MOST_CLASSES:
+    if len(labels) > MOST_CLASSES:
         raise FormatError(
-            f"{path}: there are {len(labels):,} classes, and the limit is {_MOST_CLASSES:,}; "
+            f"{path}: there are {len(labels):,} classes, and the limit is {MOST_CLASSES:,}; "
             "-s 3 is regression"
         )
     order = np.array([1, 0]) if labels.tolist() == [-1, 1] else np.argsort(firsts)
