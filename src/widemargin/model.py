@@ -82,7 +82,9 @@ class KernelModel:
     @functools.cached_property
     def _prepared(self) -> _Prepared:
         n_functions = len(self.intercepts)
-        if is_linear(self.kernel):
+        if is_linear(self.kernel) and (
+            self.primal is not None or n_functions < self.n_support.sum()
+        ):
             each = np.arange(n_functions)
             vectors, entries = self.weights, (each, each, np.ones(n_functions))
         else:

@@ -27,6 +27,7 @@ from widemargin.model import KernelModel
 from widemargin.runtime.threads import Team
 from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.effort import Cache
+from widemargin.solvers.ledger import Ledger
 from widemargin.solvers.solution import ScaleError
 from widemargin.training.gamma import scale_gamma
 from widemargin.training.progress import Progress
@@ -89,7 +90,7 @@ class KernelEstimator(RemembersValidParameters, BaseEstimator, metaclass=ABCMeta
         """Check the targets, and return the function that trains on them."""
 
     @abstractmethod
-    def _certify(self, certificates: list[Certificate | None]) -> None:
+    def _certify(self, certificates: Ledger) -> None:
         """Set `certificate_` and `n_iter_`."""
 
     @property
@@ -236,8 +237,10 @@ class KernelEstimator(RemembersValidParameters, BaseEstimator, metaclass=ABCMeta
             return validate_data(self, _indexable(X), reset=False, skip_check_array=True)
         if isinstance(self._model.kernel, PrecomputedKernel) and sp.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported.")
-        if validation.is_clean(X, self.n_features_in_) and not hasattr(self, "feature_names_in_"):
-            return validation.canonical(X)
+        if validation.is_clean(rows := validation.numbers_of(X), self.n_features_in_):
+            if rows is not X or hasattr(self, "feature_names_in_"):
+                validate_data(self, X, reset=False, skip_check_array=True)
+            return validation.canonical(rows)
         return validation.canonical(validate_data(self, X, reset=False, **validation.ARRAY_RULES))
 
     def _map_decisions(
@@ -259,7 +262,7 @@ class KernelEstimator(RemembersValidParameters, BaseEstimator, metaclass=ABCMeta
 class SingleFunctionEstimator(KernelEstimator):
     """An estimator without classes."""
 
-    def _certify(self, certificates: list[Certificate | None]) -> None:
+    def _certify(self, certificates: Ledger) -> None:
         (certificate,) = certificates
         assert certificate is not None
         self.certificate_, self.n_iter_ = certificate, certificate.n_steps

@@ -1,6 +1,5 @@
 """The kernel classifiers."""
 
-import itertools
 import math
 from abc import abstractmethod
 from collections.abc import Callable
@@ -19,7 +18,7 @@ from widemargin.arrays import Floats
 from widemargin.estimators import dask_input, diagnosis, validation
 from widemargin.estimators.base import KernelEstimator, Plan
 from widemargin.estimators.parameters import documented, keep_parameters
-from widemargin.solvers.certificate import Certificate, worst_of
+from widemargin.solvers.ledger import Ledger
 from widemargin.training.classification import Pairs, train_classifier
 from widemargin.training.reductions import Classification, NuClassification, Reduction
 
@@ -68,11 +67,9 @@ class KernelClassifier(dask_input.ScoresDask, ClassifierMixin, KernelEstimator):
             trainer, reduction, pairs, calibration, guesses
         )
 
-    def _certify(self, certificates: list[Certificate | None]) -> None:
-        pairs = zip(itertools.combinations(self.classes_.tolist(), 2), certificates, strict=True)
-        self.certificate_ = worst_of({pair: solved for pair, solved in pairs if solved})
-        steps = [solved.n_steps if solved else 0 for solved in certificates]
-        self.n_iter_ = np.minimum(steps, 2**31 - 1).astype(np.int32)
+    def _certify(self, certificates: Ledger) -> None:
+        self.certificate_ = certificates.worst_of(self.classes_.tolist())
+        self.n_iter_ = np.minimum(certificates.records["n_steps"], 2**31 - 1).astype(np.int32)
 
     @property
     def _sign(self) -> float:
@@ -212,7 +209,7 @@ class SVC(KernelClassifier):
     def _reduction(self, pairs: Pairs) -> Reduction:
         return Classification(float(self.C))
 
-    def _certify(self, certificates: list[Certificate | None]) -> None:
+    def _certify(self, certificates: Ledger) -> None:
         super()._certify(certificates)
         if math.inf == self.C:
             diagnosis.require_separation(self.certificate_)

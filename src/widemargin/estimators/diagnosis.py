@@ -48,6 +48,8 @@ def scale_advice(X: Matrix, names: Any) -> str:
 
 
 def require_separation(certificate: Certificate) -> None:
+    if certificate.status == "optimal":  # It is the worst pair's.
+        return
     for (first, second), pair in certificate.pairs.items():
         # A model that separates two classes has a violation under 2.
         if pair.status == "stalled" and not pair.bound < 2:
@@ -59,6 +61,8 @@ def require_separation(certificate: Certificate) -> None:
 
 def reject_noise(certificate: Certificate, size: float) -> None:
     """Refuse a model whose rounding error exceeds the `size` of the values that it should give."""
+    if certificate.status == "optimal":
+        return
     for solved in certificate.pairs.values() or [certificate]:
         if solved.status == "stalled" and solved.rounding > max(size, 1000 * solved.tol):
             raise ScaleError(

@@ -138,16 +138,11 @@ class LinearEstimator(RemembersValidParameters, BaseEstimator, metaclass=ABCMeta
         width = self.coef_.shape[-1]
         if validation.is_plain(X, width) and not hasattr(self, "feature_names_in_"):
             return X
-        if _is_frame_of_numbers(X):
+        if (rows := validation.numbers_of(X, order=None)) is not X and rows.ndim == 2:
             validate_data(self, X, reset=False, skip_check_array=True)
-            return X.to_numpy(np.float64)
+            return rows
         rules = validation.ARRAY_RULES | {"order": None, "ensure_all_finite": False}
         return validate_data(self, X, reset=False, **rules)
-
-
-def _is_frame_of_numbers(X: Any) -> bool:
-    is_frame = hasattr(X, "iloc") and X.ndim == 2 and not X.empty
-    return is_frame and all(isinstance(it, np.dtype) and it.kind in "fiub" for it in set(X.dtypes))
 
 
 def _trainer(X: Matrix, *settings: Any) -> LinearTrainer:

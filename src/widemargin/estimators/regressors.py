@@ -13,7 +13,7 @@ from widemargin.arrays import Floats, Matrix
 from widemargin.estimators import dask_input, validation
 from widemargin.estimators.base import Plan, SingleFunctionEstimator
 from widemargin.estimators.parameters import POSITIVE, documented, keep_parameters
-from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.ledger import Ledger
 from widemargin.training.reductions import NuRegression, Reduction, Regression
 from widemargin.training.single import train_single
 from widemargin.training.trainer import Fitted
@@ -86,7 +86,7 @@ class SVR(KernelRegressor):
     def _reduction(self) -> Reduction:
         return Regression(float(self.C), float(self.epsilon))
 
-    def _certify(self, certificates: list[Certificate | None]) -> None:
+    def _certify(self, certificates: Ledger) -> None:
         super()._certify(certificates)
         it = self.certificate_
         if math.inf == self.C and it.status == "stalled" and not it.bound < 100 * it.tol:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import is_outlier_detector
 from sklearn.utils import check_array, check_X_y
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
@@ -35,13 +36,30 @@ def check_training_data(estimator: Any, X: Any, y: Any) -> tuple[Matrix, Any]:
     if isinstance(X, Chunked):  # Its workers have checked the rows.
         validate_data(estimator, X.heading, y, skip_check_array=True)
         return X, None if y is None else check_targets(estimator, y, X.shape[0])
-    if is_clean(X) and _are_clean_targets(y, X.shape[0]):
+    rows = numbers_of(X)
+    if not is_clean(rows):
+        checked = validate_data(estimator, X, y, **ARRAY_RULES)
+        X, y = (checked, None) if y is None else checked
+        return canonical(X), y
+    if rows is X and (y is not None or is_outlier_detector(estimator)):
         estimator.n_features_in_ = X.shape[1]
         vars(estimator).pop("feature_names_in_", None)
-        return canonical(X), y
-    checked = validate_data(estimator, X, y, **ARRAY_RULES)
-    X, y = (checked, None) if y is None else checked
-    return canonical(X), y
+    else:
+        validate_data(estimator, X, y, skip_check_array=True)
+    if y is not None and not _are_clean_targets(y := numbers_of(y), X.shape[0]):
+        y = check_targets(estimator, y, X.shape[0])
+    return canonical(rows), y
+
+
+def numbers_of(data: Any, order: Any = "C") -> Any:
+    """A pandas frame or series of plain numbers as an array, and anything else as it is."""
+    if not hasattr(data, "iloc") or data.empty:
+        return data
+    kinds = set(data.dtypes) if data.ndim == 2 else {data.dtype}
+    if not all(isinstance(it, np.dtype) and it.kind in "fiub" for it in kinds):
+        return data
+    is_kept = data.ndim == 1 or kinds == {np.dtype(np.float32)}
+    return np.asarray(data.to_numpy(None if is_kept else np.float64), order=order)
 
 
 def _are_clean_targets(y: Any, n_rows: int) -> bool:

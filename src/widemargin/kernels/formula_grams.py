@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.arrays import Floats, Indices, Matrix
-from widemargin.kernels import sweeps
+from widemargin.kernels import shortcuts, sweeps
 from widemargin.kernels.gram import BlockGram, Gram, Prepared
 from widemargin.kernels.points import DensePoints
 from widemargin.runtime import simd
@@ -59,7 +59,7 @@ class _FormulaGram(Gram):
 
 
 class DenseGram(_FormulaGram):
-    _cost_per_term = 0.01
+    _cost_per_term, has_shortcut = 0.01, True
 
     @classmethod
     def direct(cls, formula: sweeps.Formula, metric: int, targets: Matrix, sources: Matrix) -> Gram:
@@ -85,7 +85,10 @@ class DenseGram(_FormulaGram):
             chunk = np.zeros((rows, d), self.dtype)
             sweeps.dense_sweep(job, sources, start, stop, chunk, sink, column)
 
-        return Prepared(sweep, len(targets), job)
+        def shortcut(sink: sweeps.Sink) -> shortcuts.Dense:
+            return shortcuts.Dense(job, np.zeros((sweeps.CHUNK, d), self.dtype), sink)
+
+        return Prepared(sweep, len(targets), shortcut)
 
 
 class SparseGram(_FormulaGram):

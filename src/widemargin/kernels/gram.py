@@ -10,7 +10,8 @@ import numpy as np
 
 from widemargin.arrays import Floats, Indices, Matrix, Values
 from widemargin.kernels.points import read_only
-from widemargin.kernels.sweeps import CHUNK, DenseJob, Sink, lookup_sweep
+from widemargin.kernels.shortcuts import Shortcut
+from widemargin.kernels.sweeps import CHUNK, Sink, lookup_sweep
 from widemargin.runtime import simd
 from widemargin.runtime.jit import compiled
 from widemargin.runtime.threads import Team
@@ -60,10 +61,8 @@ class Prepared(NamedTuple):
 
     sweep: Callable[[Indices, int, int, Sink, int], None]  # sources, start, stop, sink, its column
     n_targets: int
-    job: DenseJob | None = None  # lets compiled code sweep them without coming back to Python
-
-
-Shortcut = tuple[DenseJob, Values, Sink]  # for compiled code: `dense_sweep`'s arguments
+    # What lets compiled code store their rows in a sink.
+    shortcut: Callable[[Sink], Shortcut] | None = None
 
 
 class RowWriter(NamedTuple):
@@ -86,6 +85,7 @@ class Gram(ABC):
     target_factors: Floats
     source_factors: Floats
     threaded = True
+    has_shortcut = False  # in what it prepares
     is_symmetric = False  # to the last bit, if the targets are the sources
 
     @abstractmethod
@@ -177,13 +177,12 @@ class Gram(ABC):
         write_all = None
         if self.is_symmetric and self.cost > DEAR_VALUE:
             write_all = functools.partial(self.write_square, prepared, targets, store, team)
-        if (job := prepared.job) is None:
+        if prepared.shortcut is None:
             return RowWriter(write, None, 0, write_all)
         row_cost, alone = len(targets) * self.cost, 2 * _WORTH_A_THREAD
         if row_cost * min(len(targets), 256) > alone and team.available() == 1:
             alone = _LONGEST_TASK / 10
-        chunk = np.zeros((CHUNK, job.X.shape[1]), self.dtype)
-        return RowWriter(write, (job, chunk, sink), int(alone / row_cost), write_all)
+        return RowWriter(write, prepared.shortcut(sink), int(alone / row_cost), write_all)
 
     def write_square(self, prepared: Prepared, rows: Indices, store: Values, team: Team) -> int:
         """Store the rows' whole block, nearly half of it by symmetry. Count the values computed."""

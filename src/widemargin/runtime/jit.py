@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import caching, event
 from numba.core.runtime import rtsys
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -48,6 +48,19 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
+def by_kind(versions: dict[type, Function]) -> Function:
+    """An `inlined` subroutine with a version for each class of named tuple that may come first."""
+
+    def either(*arguments: Any) -> Any:
+        return versions[type(arguments[0])](*arguments)
+
+    def choose(*kinds: Any) -> Function:
+        return versions[kinds[0].instance_class]
+
+    overload(either, _OPTIONS, strict=False, inline="always")(choose)
+    return cast(Function, either)
+
+
 class _Cache(caching.FunctionCache):
     """Loads compiled code without first importing all of Numba's compiler, as Numba's would."""
 
@@ -63,13 +76,21 @@ def _is_ours(item: object) -> bool:
 
 @functools.cache
 def _checksum_of_callees(module_name: str) -> int:
-    """A checksum of our source files from which a module imports modules or functions."""
-    files = {
-        inspect.getfile(item)
-        for item in vars(sys.modules[module_name]).values()
-        if (inspect.ismodule(item) or inspect.isfunction(item)) and _is_ours(item)
-    }
-    return zlib.crc32(b"".join(Path(file).read_bytes() for file in sorted(files)))
+    files = sorted(inspect.getfile(sys.modules[name]) for name in _imported_by(module_name))
+    return zlib.crc32(b"".join(Path(file).read_bytes() for file in files))
+
+
+@functools.cache
+def _imported_by(module_name: str) -> frozenset[str]:
+    """Our modules whose code this one can reach through the modules and functions it imports."""
+    items = vars(sys.modules[module_name]).values()
+    direct = {
+        item.__name__ if inspect.ismodule(item) else item.__module__
+        for item in items
+        if (inspect.ismodule(item) or inspect.isroutine(item) or hasattr(item, "py_func"))
+        and _is_ours(item)
+    } - {module_name}
+    return frozenset(direct).union(*map(_imported_by, direct))
 
 
 class _WhileCompiling(event.Listener):

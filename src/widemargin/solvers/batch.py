@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from widemargin.arrays import Floats, Indices
-from widemargin.kernels.formula_grams import DenseGram
 from widemargin.kernels.gram import Gram
 from widemargin.solvers import precision, stack
-from widemargin.solvers.certificate import Assessment, Certificate, figures
-from widemargin.solvers.effort import Cache, Effort
+from widemargin.solvers.certificate import Assessment
+from widemargin.solvers.effort import Cache, Effort, Outcome
+from widemargin.solvers.ledger import Ledger
 from widemargin.solvers.precision import Checkpoint
 from widemargin.solvers.qp import QP, Iterate, scatter
 from widemargin.solvers.solution import Solution
@@ -25,7 +25,7 @@ from widemargin.solvers.workspace import Workspace
 
 def most_variables(gram: Gram, cache: Cache) -> int:
     """The size up to which problems gain by being solved together."""
-    if not (isinstance(gram, DenseGram) and gram.resolves_all):
+    if not (gram.has_shortcut and gram.resolves_all):
         return 0
     return min(math.isqrt(int(precision.SMALL_WORK / gram.cost)), cache.most_stored(gram))
 
@@ -115,24 +115,21 @@ class Batch:
         qp, point, start = stack.problem_at(self._stack, index)
         reached = Checkpoint(self._level, point)
         steps, since_newton, values, progress = self._stack.counts[index].tolist()
-        if progress == stack.PROVEN:
-            (proof,) = self.certificates(index, index + 1)
-            ceiling = self._stack.states[index, stack.CEILING]
-            return Solution(*point, self.offsets[index], ceiling, proof, reached)
         effort = replace(
             self._effort, steps=steps, steps_since_newton=since_newton, kernel_values=values
         )
-        size = self._stack.states[index, -1]
-        return precision.resume(self._grams, qp, start.copy(), effort, reached, size)
+        *fields, size = self._stack.states[index].tolist()
+        if progress != stack.PROVEN:
+            return precision.resume(self._grams, qp, start.copy(), effort, reached, size)
+        state = Assessment(*fields)
+        proof = effort.certificate(state, Outcome.CONVERGED, proven=True, precision=self.precision)
+        return Solution(*point, self.offsets[index], state.ceiling, proof, reached)
 
-    def certificates(self, first: int, stop: int) -> list[Certificate]:
-        """Those of a run of problems. They hold only for the ones that are proven."""
-        tol, dtype = self._effort.tol, self.precision
-        states, counts = self._stack.states[first:stop, :-1], self._stack.counts[first:stop]
-        return [
-            Certificate("optimal", *figures(state, tol), steps, values, dtype)
-            for state, (steps, _, values, _) in zip(states.tolist(), counts.tolist(), strict=True)
-        ]
+    def certificates(self, count: int) -> Ledger:
+        """Those of the first problems. They hold only for the ones that are proven."""
+        figures = Assessment(*self._stack.states[:count, :-1].T).figures(self._effort.tol)
+        steps, _, values, _ = self._stack.counts[:count].T
+        return Ledger.of_columns(count, "optimal", *figures, steps, values, self.precision)
 
     def _point(self, index: int) -> Iterate:
         (first, first_row), (stop, stop_row) = self._stack.ends[index : index + 2].tolist()

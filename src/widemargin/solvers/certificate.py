@@ -1,7 +1,7 @@
 """The evidence that a solution is the optimum."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -13,7 +13,6 @@ from widemargin.solvers import selection
 from widemargin.solvers.qp import QP, Iterate
 
 Status = Literal["optimal", "iteration limit", "time limit", "stalled", "no margin"]
-Figures = tuple[float, float, float, float, float, float, int, int]
 
 DUST = 1e-12  # of the largest coefficient, now or at the start
 MOST_TIGHTENING = 1e-4  # of `tol`, for values that barely vary
@@ -47,7 +46,7 @@ class Certificate:
     pair : tuple or None
         For a classifier, the two classes that these figures are for. With more than two
         classes, they are those of the worst pair.
-    pairs : dict
+    pairs : mapping
         For a classifier, the certificate of each pair of classes.
     """
 
@@ -139,11 +138,11 @@ class Assessment(NamedTuple):
         counts = int(np.count_nonzero(used)), int(np.count_nonzero(used & bounded))
         return cls(violation, violation, 0.0, primal - gap, gap, *counts, 0.0, False, 0.0)
 
-
-def figures(state: Sequence[Any], tol: float) -> Figures:
-    """What a `Certificate` has after its status, from the fields of an `Assessment`."""
-    violation, bound, _, dual, gap = map(float, state[:5])
-    return violation, bound - violation, tol, dual + gap, dual, gap, int(state[5]), int(state[6])
+    def figures(self, tol: float) -> tuple[Any, ...]:
+        """What a `Certificate` has after its status. It takes arrays too."""
+        objectives = self.dual + self.gap, self.dual, self.gap
+        rounding = self.bound - self.violation
+        return self.violation, rounding, tol, *objectives, self.n_support, self.n_bounded
 
 
 @compiled

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from widemargin.kernels.class_rows import ClassRows
 from widemargin.kernels.gram import Gram
 from widemargin.runtime import simd
 from widemargin.runtime.threads import Team
-from widemargin.solvers.certificate import Assessment, Certificate, Status, figures
+from widemargin.solvers.certificate import Assessment, Certificate, Status
 from widemargin.solvers.qp import QP, Iterate
 from widemargin.solvers.smo import LEAST_CURVATURE
 from widemargin.solvers.solution import ScaleError
@@ -166,9 +167,10 @@ class Effort:
         if not math.isfinite(state.dual + state.bound) and outcome is not Outcome.UNBOUNDED:
             raise ScaleError("The problem's values overflow float64.")
         status = "optimal" if proven else _STATUS_OF.get(outcome, "stalled")
-        return Certificate(
-            status, *figures(state, self.tol), self.steps, self.kernel_values, precision
-        )
+        *sizes, n_support, n_bounded = state.figures(self.tol)
+        counts = int(n_support), int(n_bounded), self.steps, self.kernel_values
+        fields: tuple[Any, ...] = *map(float, sizes), *counts, precision
+        return Certificate(status, *fields)
 
     def product(self, gram: Gram, targets: Indices, sources: Indices, weights: Floats) -> Floats:
         self.kernel_values += len(targets) * len(sources)

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.arrays import Floats, Indices, Values
-from widemargin.kernels import sweeps
-from widemargin.kernels.gram import Shortcut
+from widemargin.kernels import shortcuts
+from widemargin.kernels.shortcuts import Shortcut
 from widemargin.runtime import simd
-from widemargin.runtime.jit import compiled, inlined, subroutine
+from widemargin.runtime.jit import compiled, subroutine
 from widemargin.solvers import momentum, selection
 from widemargin.solvers.lanes import BARRED, N_COUNTS, SPAN, WorkingSet, set_bars
 from widemargin.solvers.qp import QP, Iterate
@@ -232,14 +232,6 @@ def claim_slots(qp: QP, store: Store, ws: WorkingSet, members: Indices) -> int:
     return missing
 
 
-@inlined
-def compute_missing(qp: QP, store: Store, shortcut: Shortcut, count: int) -> None:
-    """Compute the rows that `claim_slots` listed."""
-    job, chunk, sink = shortcut
-    zero = count * 0  # A literal would make Numba compile the sweep a second time.
-    sweeps.dense_sweep(job, store.missing_rows[:count], zero, len(qp.rows), chunk, sink, zero)
-
-
 @subroutine
 def _patience(width: int, n_free: int) -> int:
     """The SMO steps that take about as long as a Newton step on the free variables would."""
@@ -294,8 +286,7 @@ def advance(
             if missing > (shortcut_limit if row_work < _WORK_PER_CALL else 0):
                 return NEEDS_ROWS
             if shortcut is not None and missing:
-                compute_missing(qp, store, shortcut, missing)
-                row_work += missing * len(qp.rows) * (4 + shortcut[0].X.shape[1] // 16)
+                row_work += shortcuts.write(shortcut, store.missing_rows[:missing], len(qp.rows))
         counts[MISSING] = 0
 
         unit = 2.0 ** np.rint(np.log2(violation))  # Dividing by it loses no digit.

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from widemargin.arrays import Floats, Indices
-from widemargin.kernels import sweeps
-from widemargin.kernels.gram import Shortcut, rounding_of
+from widemargin.kernels import shortcuts
+from widemargin.kernels.gram import rounding_of
+from widemargin.kernels.shortcuts import Shortcut
 from widemargin.runtime.jit import compiled, inlined, subroutine
 from widemargin.solvers import smo
 from widemargin.solvers.certificate import (
@@ -26,7 +27,7 @@ from widemargin.solvers.qp import QP, Iterate, make_feasible
 N_COUNTS = 4
 STEPS, SINCE_NEWTON, KERNEL_VALUES, PROGRESS = range(N_COUNTS)
 # Some of `Stack.states`.
-N_SUPPORT, N_BOUNDED, CEILING = map(Assessment._fields.index, ("n_support", "n_bounded", "ceiling"))
+N_SUPPORT, N_BOUNDED = map(Assessment._fields.index, ("n_support", "n_bounded"))
 # A problem's progress. One that follows another is left out unless that one is proven.
 LEFT_OUT, UNPROVEN, PROVEN = range(3)
 
@@ -86,7 +87,7 @@ def solve_some(
     stack: Stack, indices: Indices, room: Room, errors: ErrorModel, tol: float, last_step: int
 ) -> int:
     """Solve the first few of these problems, and count them."""
-    job, counts, work = room.shortcut[0], room.ws.counts, 0
+    counts, work = room.ws.counts, 0
     for done in range(len(indices)):
         if work > _STEPS_PER_CALL:
             return done
@@ -103,8 +104,8 @@ def solve_some(
         counts[smo.STEPS] = counts[smo.ROUNDS] = counts[smo.ROWS] = 0
         counts[smo.SINCE_NEWTON] = -_HANDING_OVER
         if room.holds[0] != index % stack.n_sets:
-            room.holds[0], norms = index % stack.n_sets, job.target_norms
-            sweeps.pack_panels(job.X, job.centre, job.source_norms, qp.rows, job.panels, norms)
+            room.holds[0] = index % stack.n_sets
+            shortcuts.aim(room.shortcut, qp.rows)
             smo.empty(room.store, room.ws)
 
         _start_near(qp, offsets, problem_at(stack, source)[1], growth, start, room)
@@ -148,7 +149,7 @@ def _start_near(
         count += abs(ws.before[count]) > 1e-15 * abs(start[v])
         if count and (count == room.largest or v == len(start) - 1):
             missing = smo.claim_slots(qp, store, ws, members[:count])
-            smo.compute_missing(qp, store, room.shortcut, missing)
+            shortcuts.write(room.shortcut, store.missing_rows[:missing], len(qp.rows))
             for place in range(count):
                 members[place] = store.slot_of[qp.row_of[members[place]]]
             smo.add_rows(store.values, members[:count], ws.before, room.f)
@@ -172,7 +173,7 @@ def _solve(
     while True:
         reason = smo.advance(qp, point, store, ws, largest, aim, last_step, shortcut, len(beta))
         if reason == smo.NEEDS_ROWS:
-            smo.compute_missing(qp, store, shortcut, ws.counts[smo.MISSING])
+            shortcuts.write(shortcut, store.missing_rows[: ws.counts[smo.MISSING]], len(qp.rows))
             continue
         worst = _allow_for_rounding(qp, beta, errors, room.indices[: len(beta)], room.values)
         no = len(beta) < 0  # A literal would make Numba compile the callee again.

@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from widemargin.kernels.class_rows import ClassRows
-from widemargin.kernels.gram import DEAR_VALUE, Gram, Shortcut
+from widemargin.kernels.gram import DEAR_VALUE, Gram
+from widemargin.kernels.shortcuts import Shortcut
 from widemargin.solvers import selection, smo
 from widemargin.solvers.certificate import assess
 from widemargin.solvers.effort import Effort, row_length

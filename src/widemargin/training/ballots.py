@@ -11,7 +11,7 @@ from widemargin.arrays import Floats, Indices
 from widemargin.kernels.gram import Terms, most_exact
 from widemargin.training.classification import Pairs
 from widemargin.training.crowd import Crowd
-from widemargin.training.solved import Function
+from widemargin.training.functions import Function, Functions
 from widemargin.training.tasks import Tasks
 from widemargin.training.trainer import Trainer
 
@@ -108,7 +108,7 @@ class Ballots:
         if not (gram.resolves(sources) and rounding < trainer.tol):
             gram = most_exact(trainer.grams)
         direct = {places.flat[at]: it for at, it in self._weights[fold].items() if at < places.size}
-        primal = trainer.weights(list(direct.values()))
+        primal = trainer.weights(Functions.of(list(direct.values()))) if direct else None
 
         def sum_for(rows: Indices) -> Floats:
             sums = gram.sums(rows, sources, terms, trainer.team)

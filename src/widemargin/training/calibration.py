@@ -10,10 +10,11 @@ import numpy as np
 from widemargin.arrays import Floats, Indices
 from widemargin.solvers.certificate import MOST_TIGHTENING
 from widemargin.training.crowd import Crowd
+from widemargin.training.functions import Functions
 from widemargin.training.platt import fit_sigmoids
 from widemargin.training.reductions import Reduction
 from widemargin.training.schedule import Job
-from widemargin.training.solved import Function, Solved
+from widemargin.training.solved import Solved
 from widemargin.training.tasks import Tasks
 from widemargin.training.trainer import Trainer
 
@@ -36,7 +37,7 @@ def calibrated(
     calibration: Calibration,
     job: Job,
     wholes: Sequence[Solved],
-) -> list[Function]:
+) -> Functions:
     """The pairs' functions with their sigmoids. Without `wholes`, those are solved too."""
     sizes, fold_of = np.diff(pairs.starts), calibration.fold_of[pairs.rows]
     n_first = pairs.n_first()
@@ -59,19 +60,20 @@ def calibrated(
 
     functions = crowd.functions()
     for index, fold in sorted(crowd.shortfalls.items()):
-        function = functions[index % len(sizes)]
-        if function.certificate.status == "optimal" and fold.status != "no margin":
-            certificate = replace(function.certificate, status=fold.status, in_folds=True)
-            functions[index % len(sizes)] = function._replace(certificate=certificate)
+        own = functions.certificates[index % len(sizes)]
+        if own and own.status == "optimal" and fold.status != "no margin":
+            functions.certificates[index % len(sizes)] = replace(
+                own, status=fold.status, in_folds=True
+            )
     known = ((held_in > 0) | (most == 0)).nonzero()[0]
-    sigmoids = fit_sigmoids(
+    functions.sigmoids = fit_sigmoids(
         crowd.values[held_in[known], known],
         pairs.y[known],
         calibration.weights[pairs.rows[known]],
         known.searchsorted(pairs.starts),
         np.minimum(crowd.errors.reshape(-1, len(sizes)).max(axis=0), MOST_TIGHTENING * trainer.tol),
     )
-    return [it._replace(sigmoid=(A, B)) for it, (A, B) in zip(functions, sigmoids, strict=True)]
+    return functions
 
 
 def _with_folds(pairs: Tasks, held_in: Indices) -> Tasks:

@@ -11,9 +11,10 @@ from widemargin.model import pair_index
 from widemargin.training.calibration import N_FOLDS, Calibration, calibrated
 from widemargin.training.crowd import Crowd
 from widemargin.training.folds import deal
+from widemargin.training.functions import Functions
 from widemargin.training.reductions import Reduction
 from widemargin.training.schedule import Job, learn_each
-from widemargin.training.solved import Function, Solved
+from widemargin.training.solved import Solved
 from widemargin.training.starts import Guess
 from widemargin.training.tasks import Tasks
 from widemargin.training.trainer import Fitted, Trainer
@@ -57,11 +58,11 @@ def train_classifier(
 ) -> Fitted:
     trainer = trainer.for_pairs(pairs.members)
 
-    def learn(job: Job) -> list[Function]:
+    def learn(job: Job) -> Functions:
         tasks = pairs.tasks(job.places)
         wholes = [] if job.is_crowd else solve_each(job, tasks)
         if wholes and not calibration:
-            return [solved.function() for solved in wholes]
+            return Functions.of([solved.function() for solved in wholes])
         if calibration:
             return calibrated(trainer, reduction, tasks, calibration, job, wholes)
         crowd = Crowd(trainer, tasks, job.effort, job.guesses)
@@ -79,39 +80,32 @@ def train_classifier(
     if guesses and len(guesses) == math.comb(n_classes, 2):  # Or they are of other classes.
         starts = [guesses[pair_index(i, j, n_classes)] for i, j in pairs.classes]
     together = len(pairs.classes) >= _MANY_PAIRS
-    functions = learn_each(trainer, learn, pairs.sizes, starts, together=together)
+    parts = learn_each(trainer, learn, pairs.sizes, starts, together=together)
     size = reduction.size_of_values(np.array([1.0, -1.0]))
-    return _assemble(trainer, pairs, functions)._replace(size_of_values=size)
+    return _assemble(trainer, pairs, parts)._replace(size_of_values=size)
 
 
-def _assemble(trainer: Trainer, pairs: Pairs, functions: list[Function]) -> Fitted:
+def _assemble(trainer: Trainer, pairs: Pairs, parts: list[tuple[list[int], Functions]]) -> Fitted:
     """Put the pairs' functions in one model, in which they share their support vectors."""
     labels, n_classes = pairs.labels, len(pairs.counts)
-    their_rows, their_coefficients, _, proofs, *_ = zip(*functions, strict=True)
-    rows, certificates = np.concatenate(their_rows), list(proofs)
+    first, second = np.less.outer(*[np.arange(n_classes)] * 2).nonzero()
+    has_rows = np.sign(pairs.counts)
+    places = (has_rows[first] & has_rows[second]).nonzero()[0]
+    functions = Functions.joined(len(first), [(places[own], part) for own, part in parts])
+    if len(places) < len(first):  # A class without rows loses to every class that has some.
+        functions.intercepts += has_rows[first] - has_rows[second]
+        if functions.sigmoids is not None:
+            functions.sigmoids[np.delete(np.arange(len(first)), places), 0] = -_CERTAIN
+
     is_support = np.zeros(len(labels), bool)
-    is_support[rows] = True
+    is_support[functions.rows] = True
     support = pairs.by_class[is_support[pairs.by_class]]
-    place = np.empty(len(labels), np.intp)
-    place[support] = np.arange(len(support))
-
-    own = labels[rows]
-    other = np.array(list(map(sum, pairs.classes))).repeat(list(map(len, their_rows))) - own
+    column = np.empty(len(labels), np.intp)
+    column[support] = np.arange(len(support))
+    own = labels[functions.rows]
+    other = (first + second)[functions.owners] - own
     coefficients = np.zeros((n_classes - 1, len(support)))
-    coefficients[other - (other > own), place[rows]] = np.concatenate(their_coefficients)
-
-    if len(functions) < math.comb(n_classes, 2):  # A class without rows loses to one with some.
-        found, is_there = dict(zip(pairs.classes, functions, strict=True)), pairs.counts > 0
-        every = list(itertools.combinations(range(n_classes), 2))
-        certificates = [found[pair].certificate if pair in found else None for pair in every]
-        functions = [
-            found.get((i, j)) or _constant(float(is_there[i]) - is_there[j], like=functions[0])
-            for i, j in every
-        ]
+    coefficients[other - (other > own), column[functions.rows]] = functions.coefficients
     n_support = np.bincount(labels[support], minlength=n_classes)
-    return Fitted(trainer.model(support, n_support, coefficients, functions), support, certificates)
-
-
-def _constant(value: float, like: Function) -> Function:
-    sigmoid = like.sigmoid and (-_CERTAIN, 0.0)
-    return Function(like.rows[:0], like.coefficients[:0], value, like.certificate, sigmoid)
+    model = trainer.model(support, n_support, coefficients, functions)
+    return Fitted(model, support, functions.certificates)

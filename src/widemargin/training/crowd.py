@@ -4,7 +4,6 @@ A held-out row stays in the problem with both bounds at zero. So every fold shar
 rows, can start from another's solution, and gets its held-out values from the gradient for free.
 """
 
-import itertools
 import statistics
 from collections.abc import Sequence
 
@@ -17,8 +16,9 @@ from widemargin.solvers.certificate import Certificate, is_held_back
 from widemargin.solvers.effort import Effort
 from widemargin.solvers.linear import linear_kernel
 from widemargin.training import starts
+from widemargin.training.functions import Functions
 from widemargin.training.reductions import Reduction
-from widemargin.training.solved import Function, Solved
+from widemargin.training.solved import Solved
 from widemargin.training.starts import Guess, Near
 from widemargin.training.tasks import Tasks
 from widemargin.training.trainer import Trainer
@@ -86,22 +86,20 @@ class Crowd:
         self.coefficients[place] = solved.scale * solved.solution.beta[: len(solved.qp.rows)]
         self._n_bounded[index], self._n_support[index] = proof.n_bounded, proof.n_support
 
-    def functions(self) -> list[Function]:
+    def functions(self) -> Functions:
         """The function of each set's first weighting."""
-        if not self._batch or self.solved.keys() >= set(range(self._n_sets)):
-            return [self.solved[index].function() for index in range(self._n_sets)]
+        count, alone = self._n_sets, [index for index in self.solved if index < self._n_sets]
+        if not self._batch or len(alone) == count:
+            return Functions.of([self.solved[index].function() for index in range(count)])
         used = (self.coefficients[0] != 0).nonzero()[0]
-        rows, values = self._tasks.rows[used], self.coefficients[0, used]
-        ends = itertools.pairwise(used.searchsorted(self._tasks.starts).tolist())
-        proofs = self._batch.certificates(0, self._n_sets)
-        functions = [
-            Function(rows[start:stop], values[start:stop], intercept, proof)
-            for (start, stop), intercept, proof in zip(
-                ends, self.intercepts.tolist(), proofs, strict=False
-            )
-        ]
-        for index in self.solved.keys() & range(self._n_sets):
-            functions[index] = self.solved[index].function()
+        owners = np.arange(count).repeat(self._sizes)[used]
+        terms = owners, self._tasks.rows[used], self.coefficients[0, used]
+        functions = Functions(*terms, self.intercepts[:count], self._batch.certificates(count))
+        for index in alone:
+            function = self.solved[index].function()
+            functions.certificates[index] = function.certificate
+            if function.weights is not None:
+                functions.weights[index] = function.weights
         return functions
 
     def _near(self, index: int) -> Near:

@@ -13,14 +13,14 @@ _LEAST_SLOPE = 1e-6  # per typical deviation of the values
 
 def fit_sigmoids(
     values: Floats, y: Floats, weights: Floats, starts: Indices, errors: Floats
-) -> list[list[float]]:
+) -> Floats:
     """A and B for each run of rows, between two `starts`, whose values are good to its `errors`.
 
     A is negative, so that a probability never falls as the decision value rises.
     """
     sigmoids = np.empty((len(errors), 2))
     _fit_each(values.copy(), y.copy(), weights.copy(), starts, errors, sigmoids)
-    return sigmoids.tolist()
+    return sigmoids
 
 
 @compiled

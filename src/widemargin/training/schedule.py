@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from widemargin.solvers.effort import Effort
-from widemargin.training.solved import Function
+from widemargin.training.functions import Functions
 from widemargin.training.starts import Guess
 from widemargin.training.trainer import Trainer
 
@@ -39,37 +39,38 @@ def threads_for(trainer: Trainer, sizes: Sequence[int], *, together: bool = Fals
 
 def learn_each(
     trainer: Trainer,
-    learn: Callable[[Job], list[Function]],
+    learn: Callable[[Job], Functions],
     sizes: Sequence[int],
     guesses: Sequence[Guess | None],
     *,
     together: bool = False,
-) -> list[Function]:
+) -> list[tuple[list[int], Functions]]:
     """Have `learn` find each function i, which has `sizes[i]` rows; small ones may go `together`.
 
     Each job gets its share of the time. Time that is left over goes to those that ran out.
+    The result is in parts, each with the places of its functions.
     """
     at_once, total = threads_for(trainer, sizes, together=together), sum(sizes)
-    functions: dict[int, Function] = {}
+    found: dict[int, tuple[list[int], Functions]] = {}  # by the first place
     reports: dict[int, Callable[[float], None] | None] = {}
 
     def learn_group(item: tuple[list[int], int, int]) -> None:
         (group, rows, rows_left), now = item, time.perf_counter()
         deadline = now + (trainer.deadline - now) * min(1, at_once * rows / rows_left)
-        if not (earlier := functions.get(group[0])):
+        if not (earlier := found.get(group[0])):
             reports[group[0]] = trainer.progress.tracker(rows / total, trainer.tol)
         limits = trainer.tol, trainer.max_steps, deadline
         effort = Effort(trainer.team, trainer.cache, *limits, reports.get(group[0]))
         if earlier:
-            spent = earlier.certificate
+            (spent,) = (function.certificate for function in earlier[1])
             effort.steps, effort.kernel_values = spent.n_steps, spent.n_kernel_values
-            learnt = learn(Job(group, [trainer.guess(earlier)], effort, is_crowd=False))
+            learnt = learn(Job(group, [trainer.guess(earlier[1])], effort, is_crowd=False))
         else:
             is_crowd = together and trainer.is_batched(sizes[group[0]])
             with trainer.team.taking_turns() if is_crowd else contextlib.nullcontext():
                 learnt = learn(Job(group, [guesses[it] for it in group], effort, is_crowd))
-        functions.update(zip(group, learnt, strict=True))
-        if effort.report and all(it.certificate.status != "time limit" for it in learnt):
+        found[group[0]] = group, learnt
+        if effort.report and not learnt.ran_out_of_time():
             effort.report(0.0)
 
     groups = gather(trainer, sizes, only_tiny=not together) if len(sizes) > 1 else [[0]]
@@ -79,9 +80,11 @@ def learn_each(
         trainer.team.run(learn_group, zip(groups, rows, left, strict=True), at_once)
         if trainer.deadline == math.inf or time.perf_counter() > trainer.deadline:
             break
-        everyone = itertools.chain.from_iterable(groups)
-        groups = [[it] for it in everyone if functions[it].certificate.status == "time limit"]
-    return [functions[index] for index in range(len(sizes))]
+        for group, learnt in [part for part in found.values() if part[1].ran_out_of_time()]:
+            found |= {at: ([at], it) for at, it in zip(group, learnt.one_by_one(), strict=True)}
+        late = [group for group, learnt in found.values() if learnt.ran_out_of_time()]
+        groups = sorted(late, key=lambda group: -sizes[group[0]])
+    return [found[first] for first in sorted(found)]
 
 
 def gather(trainer: Trainer, sizes: Sequence[int], *, only_tiny: bool) -> list[list[int]]:

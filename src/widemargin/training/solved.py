@@ -1,28 +1,17 @@
-"""A solved problem, and the decision function that it gives."""
+"""A solved problem, read as its kind of SVM has it."""
 
 from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from widemargin.arrays import Floats, Indices
+from widemargin.arrays import Floats
 from widemargin.solvers.certificate import Assessment, Certificate
 from widemargin.solvers.effort import Effort, Outcome
 from widemargin.solvers.qp import QP
 from widemargin.solvers.solution import Solution
+from widemargin.training.functions import Function
 from widemargin.training.reductions import Reduction
-
-
-class Function(NamedTuple):
-    """f(x) = Σ coefficients · K(rows, x) + intercept."""
-
-    rows: Indices
-    coefficients: Floats
-    intercept: float
-    certificate: Certificate
-    sigmoid: tuple[float, float] | None = None
-    weights: Floats | None = None  # w, if the kernel is linear and it was found directly
-    epsilon: float = 0.0  # half the width of the tube that ν-SVR found
 
 
 class Solved(NamedTuple):
@@ -53,7 +42,7 @@ class Solved(NamedTuple):
         if certificate.n_support != len(rows):  # A closed tube may use both of a row's variables.
             n_bounded = min(certificate.n_bounded, len(rows))
             certificate = replace(certificate, n_support=len(rows), n_bounded=n_bounded)
-        return Function(rows, self.scale * beta, self.intercept, certificate, None, weights)
+        return Function(rows, self.scale * beta, self.intercept, certificate, weights)
 
 
 def constant_solution(qp: QP, value: float, effort: Effort) -> Solved:

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -12,35 +11,37 @@ import scipy.sparse as sp
 from widemargin.arrays import Floats, Indices, Matrix
 from widemargin.kernels.formula_grams import DenseGram, SparseGram
 from widemargin.kernels.formulas import is_linear
-from widemargin.kernels.gram import DEAR_VALUE, Gram, Kernel
+from widemargin.kernels.gram import DEAR_VALUE, BlockGram, Gram, Kernel
 from widemargin.kernels.table import Table
 from widemargin.model import KernelModel
 from widemargin.runtime.threads import Team
 from widemargin.solvers import batch, precision
-from widemargin.solvers.certificate import Certificate
 from widemargin.solvers.effort import Cache, Effort
+from widemargin.solvers.ledger import Ledger
 from widemargin.solvers.linear import linear_kernel
 from widemargin.solvers.linear.design import Features
 from widemargin.solvers.qp import QP
 from widemargin.solvers.solution import Solution
 from widemargin.training import copies, starts
+from widemargin.training.functions import Functions
 from widemargin.training.progress import Progress
 from widemargin.training.reductions import Reduction
-from widemargin.training.solved import Function, Solved, constant_solution
+from widemargin.training.solved import Solved, constant_solution
 from widemargin.training.starts import Guess, Near
 from widemargin.training.tasks import Task
 
 _LARGE_WORK = 8e6  # ns for a problem's whole kernel matrix
 _SMALL_CLASS = 200  # rows; most of them are needed by one pair or another
+_TINY_CLASS = 24  # rows; a pair of them leaves a dense sweep mostly padding and packing
 _FEWEST_TO_SAMPLE, _SAMPLE_STEP = 4000, 8
 
 
 class Fitted(NamedTuple):
     model: KernelModel
     support: Indices
-    certificates: list[Certificate | None]  # one for each function; None if nothing was solved
+    certificates: Ledger  # one for each function; None if nothing was solved
     size_of_values: float = math.inf
-    epsilon: float = 0.0  # as in `Function`
+    epsilon: float = 0.0  # half the width of the tube that ν-SVR found
 
 
 @dataclass
@@ -125,54 +126,63 @@ class Trainer:
     def for_pairs(self, members: list[Indices]) -> Self:
         """A trainer for the pairs of classes with these rows, which shares what values it can."""
         sizes, gram = [len(rows) for rows in members if len(rows)], self.grams[0]
-        if len(sizes) <= 3 or not self._is_plain:
+        if len(sizes) <= 3:
             return self
-        are_small = sum(size**2 for size in sizes) <= _SMALL_CLASS * sum(sizes)
-        if are_small and isinstance(gram, SparseGram) and self.cache.reserve(8 * sum(sizes) ** 2):
-            tabulated = replace(self)
-            _, exact, *finer = self.grams
+        typical = sum(size**2 for size in sizes) / sum(sizes)  # rows in a row's class
+        if isinstance(gram, DenseGram):
+            is_wasteful = gram.cost > DEAR_VALUE and typical <= _TINY_CLASS and gram.resolves_all
+        else:
+            is_wasteful = isinstance(gram, SparseGram | BlockGram) and typical <= _SMALL_CLASS
+        if is_wasteful and self.cache.reserve(8 * sum(sizes) ** 2):
+            tabulated, (exact, *finer) = (
+                replace(self),
+                [it for it in self.grams if it.dtype is np.float64],
+            )
             tabulated.grams = [Table(exact, np.concatenate(members), self.team), *finer]
             return tabulated
-        if gram.cost > DEAR_VALUE and not self.features:
+        if self._is_plain and gram.cost > DEAR_VALUE and not self.features:
             self.cache.share_between_pairs(gram, members)
         return self
 
     def model(
-        self, support: Indices, n_support: Indices, coefficients: Floats, functions: list[Function]
+        self, support: Indices, n_support: Indices, coefficients: Floats, functions: Functions
     ) -> KernelModel:
-        sigmoids = [function.sigmoid for function in functions if function.sigmoid]
         return KernelModel(
             self.kernel,
             self.kernel.keep(self.X, support),
             n_support,
             coefficients,
-            np.array([function.intercept for function in functions]),
-            np.array(sigmoids).T.copy() if sigmoids else None,
+            functions.intercepts,
+            None if functions.sigmoids is None else functions.sigmoids.T.copy(),
             self.weights(functions),
         )
 
-    def weights(self, functions: Sequence[Function]) -> Matrix | None:
+    def weights(self, functions: Functions) -> Matrix | None:
         """Every function's w, unless all of them can be summed from their coefficients."""
-        if not self.features or all(function.weights is None for function in functions):
+        if not (functions.weights and self.features):
             return None
-        # Each row of the matrix has a function's coefficients, or else its w beyond those.
-        (n_rows, width), columns = self.X.shape, self.features.original_columns
-        places, values = [], []
-        for function in functions:
-            if function.weights is None:
-                places.append(function.rows)
-                values.append(function.coefficients)
-            else:
-                used = function.weights[: len(columns)].nonzero()[0]
-                places.append(n_rows + columns[used].astype(np.intp))
-                values.append(function.weights[used])
-        entries = np.concatenate(values), np.concatenate(places), np.cumsum([0, *map(len, places)])
-        both = sp.csr_array(entries, shape=(len(functions), n_rows + width))
-        weights = both[:, :n_rows] @ self.X + both[:, n_rows:]
-        return type(self.X)(weights).sorted_indices() if sp.issparse(self.X) else weights
+        count, columns = len(functions.intercepts), self.features.original_columns
+        is_summed = np.isin(functions.owners, list(functions.weights), invert=True)
+        owners, rows = functions.owners[is_summed], functions.rows[is_summed]
+        terms = sp.csr_array(
+            (functions.coefficients[is_summed], (owners, rows)), (count, self.X.shape[0])
+        )
+        if not sp.issparse(self.X):
+            weights = terms @ self.X
+            for index, w in functions.weights.items():
+                weights[index, columns] = w[: len(columns)]
+            return weights
+        used = {index: w[: len(columns)].nonzero()[0] for index, w in functions.weights.items()}
+        entries = (
+            (functions.weights[index][own], np.full(len(own), index), columns[own])
+            for index, own in used.items()
+        )
+        values, *places = map(np.concatenate, zip(*entries, strict=True))
+        direct = sp.csr_array((values, tuple(places)), (count, self.X.shape[1]))
+        return type(self.X)(terms @ self.X + direct).sorted_indices()
 
-    def guess(self, function: Function) -> Guess:
-        return Guess(function.rows, function.coefficients, self.weights([function]))
+    def guess(self, one: Functions) -> Guess:
+        return Guess(one.rows, one.coefficients, self.weights(one))
 
     def is_batched(self, n_rows: int) -> bool:
         return n_rows <= self._most_batched

@@ -16,6 +16,7 @@ from widemargin.formats.text import FormatError, fault
 from widemargin.model import MOST_CLASSES, KernelModel
 from widemargin.runtime.threads import Team
 from widemargin.solvers.effort import Cache
+from widemargin.solvers.ledger import Ledger
 from widemargin.training import folds, reductions
 from widemargin.training.classification import Pairs, train_classifier
 from widemargin.training.cross_validation import Split, hold_out
@@ -65,7 +66,9 @@ class Problem:
         elif len(self.labels) == 1:
             sigmoids = np.empty((2, 0)) if probability else None
             arrays = np.zeros(1, np.intp), np.empty((0, 0)), np.empty(0), sigmoids
-            fitted = Fitted(KernelModel(self.kernel, None, *arrays), np.empty(0, np.intp), [])
+            fitted = Fitted(
+                KernelModel(self.kernel, None, *arrays), np.empty(0, np.intp), Ledger(0)
+            )
         else:
             pairs = Pairs(self.classes, len(self.labels), self.weights)
             calibration = pairs.calibration(np.ones(len(self.weights)), np.random.default_rng(0))
