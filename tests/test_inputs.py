@@ -58,6 +58,18 @@ def test_every_form_gives_the_dense_model(form, reference):
     assert_allclose(reference.decision_function(form(X)), expected, atol=1e-12)
 
 
+def test_a_frames_column_names_are_kept_and_checked(reference):
+    frame = pd.DataFrame(X).astype({0: bool, 1: np.int8, 2: np.float32}).add_prefix("x")
+    model = SVC(tol=1e-9).fit(frame, pd.Series(y, index=frame.index[::-1]))
+    assert list(model.feature_names_in_) == list(frame)
+    assert_array_equal(model.decision_function(frame), reference.decision_function(X))
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame.iloc[:, ::-1])
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        model.predict(X)
+    assert not hasattr(model.fit(X, y), "feature_names_in_")
+
+
 def test_a_read_only_memory_map(tmp_path, reference):
     np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
@@ -74,7 +86,17 @@ def test_changing_the_data_later_does_not_change_the_model():
 
 
 @pytest.mark.parametrize(
-    "labels", [["no", "yes"], [False, True], [-7.0, 3.0], np.array(["a", "b"], object)]
+    "labels",
+    [
+        ["no", "yes"],
+        [False, True],
+        [-7.0, 3.0],
+        np.array(["a", "b"], object),
+        np.int8([-128, 127]),
+        np.uint64([3, 2**64 - 1]),
+        np.float32([-999, 9999]),
+        [-(10**9), 0],
+    ],
 )
 def test_any_labels(labels, reference):
     labels = np.asarray(labels)
