@@ -20,6 +20,7 @@ from widemargin.solvers.linear.problem import Point, Verdict
 
 _FIRST_CANDIDATES = 256
 _PATIENCE = 20  # steps without a better point
+_TURN = 10  # ns for each entry of the factor and each pivot, over the first penalty
 _TINY = 3e6  # multiplications for a whole Hessian
 _SMALL, _LARGEST = 3e5, 4e6  # columns in use times rows with a loss
 
@@ -33,6 +34,7 @@ def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
     models, pivots = Models(problem), functools.cache(lambda: Pivots(problem))
     z, residual = np.zeros(width), problem.target.copy()
     best, primal, idle, is_stuck = np.inf, np.inf, 0, False
+    first_penalty = 1.0
     while True:
         beta = problem.respond(residual, residual, 0.0)
         gradient = problem.combine(-beta)
@@ -52,8 +54,10 @@ def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
         violation, steepest, _ = _survey(z, gradient, penalty)
         if violation < 0.5 and penalty > 1:
             penalty = max(1.0, 0.3 * min(penalty, steepest))
-            violation = _survey(z, gradient, penalty)[0]
-        should_pivot = is_tiny or (is_short and _suits_pivots(z, verdict.state.n_support))
+            violation, first_penalty = _survey(z, gradient, penalty)[0], max(first_penalty, penalty)
+        should_pivot = is_tiny or (
+            is_short and _suits_pivots(z, verdict.state.n_support, models.spent, first_penalty)
+        )
         if should_pivot and width <= _FIRST_CANDIDATES:
             chosen = np.arange(width)
         else:
@@ -65,10 +69,16 @@ def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
             is_stuck = not models.step(at, chosen, penalty, violation, effort)
 
 
-def _suits_pivots(z: Floats, n_rows: int) -> bool:
-    """Models crawl once there are about as many weights as rows with a loss."""
-    n_used = int(np.count_nonzero(z)) + 100  # A step lets in more.
-    return n_used * max(n_used, n_rows) <= (_LARGEST if 1.5 * n_used > n_rows else _SMALL)
+def _suits_pivots(z: Floats, n_rows: int, models_spent: float, first_penalty: float) -> bool:
+    """Models can crawl once there are about as many weights as rows with a loss.
+
+    They have a turn first: the shorter, the further the penalty has to fall.
+    """
+    n_used = int(np.count_nonzero(z))
+    width = n_used + 100  # A step lets in more.
+    size = width * max(width, n_rows)
+    fits = size <= (_LARGEST if 1.5 * width > n_rows else _SMALL)
+    return fits and models_spent * first_penalty >= _TURN * size * n_used
 
 
 def _candidates(z: Floats, gradient: Floats, least: float) -> Indices:

@@ -62,6 +62,7 @@ class Models:
     def __init__(self, problem: Margins) -> None:
         design = problem.design
         self._problem, self._hessian = problem, hessians.Hessian(design)
+        self.spent = 0.0  # ns, roughly
         n_values = max(len(design.rows) * design.features.mean_length, 1e4)
         self._is_narrow = design.width <= hessians.WIDEST_DIRECT and design.width**2 < n_values
 
@@ -77,7 +78,7 @@ class Models:
         else:
             columns, squares, n_rows = problem.design.columns(chosen, np.sqrt(curvature / penalty))
             model = Model(columns, columns, squares, slopes, np.zeros(n_rows + 1))
-        _minimise(model, weights, violation, effort)
+        self.spent += _minimise(model, weights, violation, effort)
         step = np.zeros(len(at.z))
         step[chosen] = weights - at.z[chosen]
         change = problem.times(step)
@@ -86,8 +87,11 @@ class Models:
         )
 
 
-def _minimise(model: Model, weights: Floats, violation: float, effort: Effort) -> None:
-    """Improve `weights`, at which the image is zero, until little of their `violation` is left."""
+def _minimise(model: Model, weights: Floats, violation: float, effort: Effort) -> float:
+    """Improve `weights`, at which the image is zero, until little of their `violation` is left.
+
+    Return roughly the ns that it took.
+    """
 
     def sweep(schedule: Schedule, most: int) -> int:
         return _sweep(model, weights, schedule, most)
@@ -99,7 +103,7 @@ def _minimise(model: Model, weights: Floats, violation: float, effort: Effort) -
         visits = run_sweeps(sweep, order, sweep_cost / len(order), aim, most, effort)
         # A sweep over a few columns that are alike can miss their violation.
         if visits < most and (round_ or sweep_cost > _CHEAP_SWEEP):
-            return
+            break
         if not len(used := weights.nonzero()[0]):
             continue
         left, right = model.sides(used)
@@ -115,6 +119,7 @@ def _minimise(model: Model, weights: Floats, violation: float, effort: Effort) -
             step = _iterated_step(model, used, weights[used], pull, effort)
         weights[used] += step
         loops.add_lines(right, step, model.image)
+    return spent + _SWEEPS * sweep_cost
 
 
 def _iterated_step(
