@@ -70,6 +70,14 @@ def test_a_frames_column_names_are_kept_and_checked(reference):
     assert not hasattr(model.fit(X, y), "feature_names_in_")
 
 
+@pytest.mark.filterwarnings("ignore:A column-vector y")
+@pytest.mark.parametrize("form", [pd.Series, pd.DataFrame])
+@pytest.mark.parametrize("labels", [[False, True], [2**60, 2**60 + 1], np.int8([3, 4])], ids=str)
+def test_labels_from_pandas_keep_their_type(form, labels):
+    labels = np.asarray(labels)
+    assert_array_equal(SVC().fit(X, form(labels[y])).classes_, labels, strict=True)
+
+
 def test_a_read_only_memory_map(tmp_path, reference):
     np.save(tmp_path / "X.npy", X)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")

@@ -1,8 +1,11 @@
 """Threads, processes, interrupts and installations."""
 
 import _thread
+import contextlib
+import io
 import multiprocessing
 import os
+import textwrap
 import threading
 import time
 import tracemalloc
@@ -17,6 +20,8 @@ from tests.support import assert_same_model, overlapping, run_python
 from widemargin import SVC
 from widemargin.kernels import sweeps
 from widemargin.runtime.threads import Team, usable_cores
+from widemargin.solvers import selection
+from widemargin.solvers.linear.schedule import Schedule, shuffle
 
 
 def fit(n_jobs=None, n=9000, d=10, classes=2, **parameters):
@@ -47,6 +52,31 @@ def test_a_fit_after_fork():
     expected = fit(2)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_same_model(pool.apply_async(fit, [2]).get(timeout=120), expected)
+
+
+def test_a_new_process_runs_the_cached_coordinate_descents():
+    """Cached code is optimised apart from the code that its first process ran."""
+    code = """
+        import numpy as np, scipy.sparse as sp
+        from widemargin import LinearSVC
+
+        X, y = sp.random(600, 5000, 0.003, "csr", random_state=0), np.arange(600) % 3
+        for options in {}, {"multi_class": "crammer_singer"}, {"penalty": "l1"}:
+            print(LinearSVC(**options).fit(X, y).certificate_.status)
+    """
+    with contextlib.redirect_stdout(io.StringIO()) as here:
+        exec(textwrap.dedent(code), {})
+    assert run_python(code).split() == here.getvalue().split() == ["optimal"] * 3
+
+
+def test_random_numbers_do_not_overflow():
+    """Numba leaves that undefined. Uncompiled, NumPy's integers warn of it."""
+    order = np.arange(500)
+    shuffle(Schedule(order, np.array([500, 2**31 - 1, 0]), np.zeros(2), 0.0))
+    assert_array_equal(np.sort(order), np.arange(500))
+    assert abs(np.corrcoef(order, np.arange(500))[0, 1]) < 0.15
+    lots = [selection._lot(v, np.int64(10**9)) for v in np.arange(0, 2**31, 2**20 + 1)]
+    assert np.bincount(np.array(lots) // 128, minlength=8).min() > len(lots) / 10
 
 
 def test_the_default_thread_count_respects_limits(monkeypatch):

@@ -1,5 +1,6 @@
 """The kernel classifiers."""
 
+import itertools
 import math
 from abc import abstractmethod
 from collections.abc import Callable
@@ -68,7 +69,8 @@ class KernelClassifier(dask_input.ScoresDask, ClassifierMixin, KernelEstimator):
         )
 
     def _certify(self, certificates: Ledger) -> None:
-        self.certificate_ = certificates.worst_of(self.classes_.tolist())
+        pairs = list(itertools.combinations(self.classes_.tolist(), 2))
+        self.certificate_ = certificates.worst_of(pairs)
         self.n_iter_ = np.minimum(certificates.records["n_steps"], 2**31 - 1).astype(np.int32)
 
     @property

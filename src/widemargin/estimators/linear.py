@@ -26,7 +26,8 @@ from widemargin.estimators.parameters import (
 )
 from widemargin.linear_model import Decisions, decide
 from widemargin.runtime.threads import Team
-from widemargin.solvers.certificate import Certificate, worst_of
+from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.ledger import Ledger
 from widemargin.solvers.linear.design import Features
 from widemargin.solvers.solution import ScaleError
 from widemargin.training.linear import LinearFit, LinearTrainer
@@ -220,7 +221,7 @@ class LinearSVC(dask_input.ScoresDask, LinearClassifierMixin, SparseCoefMixin, L
         self.coef_, self.certificate_ = fit.coef, fit.certificates[0]
         if len(fit.certificates) > 1:
             pairs = [(label, "rest") for label in self.classes_.tolist()]
-            self.certificate_ = worst_of(dict(zip(pairs, fit.certificates, strict=True)))
+            self.certificate_ = Ledger.of(fit.certificates).worst_of(pairs)
 
     @dask_input.lazy
     def decision_function(self, X: Any) -> Floats:

@@ -46,7 +46,8 @@ def check_training_data(estimator: Any, X: Any, y: Any) -> tuple[Matrix, Any]:
         vars(estimator).pop("feature_names_in_", None)
     else:
         validate_data(estimator, X, y, skip_check_array=True)
-    if y is not None and not _are_clean_targets(y := numbers_of(y), X.shape[0]):
+    y = numbers_of(y) if getattr(y, "ndim", 0) == 1 else y
+    if y is not None and not _are_clean_targets(y, X.shape[0]):
         y = check_targets(estimator, y, X.shape[0])
     return canonical(rows), y
 

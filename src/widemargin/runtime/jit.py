@@ -57,6 +57,7 @@ def by_kind(versions: dict[type, Function]) -> Function:
     def choose(*kinds: Any) -> Function:
         return versions[kinds[0].instance_class]
 
+    either.__module__ = next(iter(versions.values())).__module__  # for the checksum
     overload(either, _OPTIONS, strict=False, inline="always")(choose)
     return cast(Function, either)
 
@@ -82,14 +83,9 @@ def _checksum_of_callees(module_name: str) -> int:
 
 @functools.cache
 def _imported_by(module_name: str) -> frozenset[str]:
-    """Our modules whose code this one can reach through the modules and functions it imports."""
-    items = vars(sys.modules[module_name]).values()
-    direct = {
-        item.__name__ if inspect.ismodule(item) else item.__module__
-        for item in items
-        if (inspect.ismodule(item) or inspect.isroutine(item) or hasattr(item, "py_func"))
-        and _is_ours(item)
-    } - {module_name}
+    """Our modules that this one can reach through what it imports."""
+    items = filter(_is_ours, vars(sys.modules[module_name]).values())
+    direct = {getattr(inspect.getmodule(item), "__name__", "") for item in items} - {module_name}
     return frozenset(direct).union(*map(_imported_by, direct))
 
 

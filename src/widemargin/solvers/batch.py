@@ -100,9 +100,9 @@ class Batch:
 
     def solve(self, indices: Indices) -> None:
         effort, room = self._effort, self._room()
+        limits = effort.tol, effort.last_step()  # A batch that starts in time is seen through.
         while len(indices):
             effort.team.check()
-            limits = effort.tol, effort.last_step()
             with effort.team.out_of_turn():
                 done = stack.solve_some(self._stack, indices, room, self._errors, *limits)
             indices = indices[done:]

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -91,12 +91,6 @@ class Certificate:
             lines = {f"worst of {len(self.pairs)} pairs": "{} and {}".format(*self.pair), **lines}
         width = max(map(len, lines))
         return "\n".join(f"{name:{width}}  {text}" for name, text in lines.items())
-
-
-def worst_of(pairs: Mapping[tuple[Any, Any], Certificate]) -> Certificate:
-    """The certificate of the worst pair of classes, with all the others attached."""
-    pair, worst = max(pairs.items(), key=lambda item: item[1].rank())
-    return replace(worst, pair=pair, pairs=pairs)
 
 
 def best_offsets(qp: QP, point: Iterate) -> Floats:

@@ -2,19 +2,22 @@
 
 import dataclasses
 import functools
-import itertools
 import operator
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Iterator, Mapping
+from typing import Any, Self, get_args
 
 import numpy as np
 
 from widemargin.arrays import Values
-from widemargin.solvers.certificate import Certificate
+from widemargin.solvers.certificate import Certificate, Status
 
-_KINDS = "U15", *[float] * 6, *[np.int64] * 4, "U7", bool
-_NAMES = [field.name for field in dataclasses.fields(Certificate)][: len(_KINDS)]
-_RECORD = np.dtype(list(zip(_NAMES, _KINDS, strict=True)))
+Pair = tuple[Any, Any]
+
+_TEXT = f"U{max(map(len, get_args(Status)))}"
+_KINDS: dict[Any, Any] = {Status: _TEXT, str: _TEXT, float: float, int: np.int64, bool: bool}
+_FIELDS = [field for field in dataclasses.fields(Certificate) if field.type in _KINDS]
+_RECORD = np.dtype([(field.name, _KINDS[field.type]) for field in _FIELDS])
+_NAMES = [field.name for field in _FIELDS]
 _as_record = operator.attrgetter(*_NAMES)
 
 
@@ -51,31 +54,30 @@ class Ledger:
     def __iter__(self) -> Iterator[Certificate | None]:
         return map(self.__getitem__, range(len(self)))
 
-    def worst_of(self, classes: list[Any]) -> Certificate:
-        """The worst, with all the others attached. They are for each pair of these classes."""
+    def worst_of(self, pairs: list[Pair]) -> Certificate:
+        """The worst, with all the others attached. Each is for one of these pairs of classes."""
         status, bound = self.records["status"], self.records["violation"] + self.records["rounding"]
-        place = int(np.lexsort((bound, status != "optimal", status != ""))[-1])
-        pair = next(itertools.islice(itertools.combinations(classes, 2), place, None))
-        fields: tuple[Any, ...] = *self.records.item(place), pair, _ByPair(classes, self)
+        place = int(np.lexsort((-bound, status == "optimal", status == ""))[0])
+        fields: tuple[Any, ...] = *self.records.item(place), pairs[place], _ByPair(pairs, self)
         return Certificate(*fields)
 
 
-class _ByPair(Mapping[tuple[Any, Any], Certificate]):
-    def __init__(self, classes: Iterable[Any], ledger: Ledger) -> None:
-        self._classes, self._ledger = classes, ledger
+class _ByPair(Mapping[Pair, Certificate]):
+    def __init__(self, pairs: list[Pair], ledger: Ledger) -> None:
+        self._pairs, self._ledger = pairs, ledger
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._classes, self._ledger)
+        return type(self), (self._pairs, self._ledger)
 
     @functools.cached_property
-    def _all(self) -> dict[tuple[Any, Any], Certificate]:
-        pairs = zip(itertools.combinations(self._classes, 2), self._ledger, strict=True)
+    def _all(self) -> dict[Pair, Certificate]:
+        pairs = zip(self._pairs, self._ledger, strict=True)
         return {pair: certificate for pair, certificate in pairs if certificate}
 
-    def __getitem__(self, pair: tuple[Any, Any]) -> Certificate:
+    def __getitem__(self, pair: Pair) -> Certificate:
         return self._all[pair]
 
-    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+    def __iter__(self) -> Iterator[Pair]:
         return iter(self._all)
 
     def __len__(self) -> int:

@@ -124,8 +124,7 @@ def select(
         for place in range(listed):
             v = simd.element(shortlist, place)
             residual, can_rise, can_fall = state_of(qp, point, v)
-            mixed = (v + wish.seed * 7919) * 0x9E3779B1
-            lot = ((mixed ^ (mixed >> 15)) * 0x85EBCA6B >> 22) & (_LOTS - 1)
+            lot = _lot(v, wish.seed)
             behind_top = abs(top - residual) + bar(can_rise)
             behind_bottom = abs(residual - bottom) + bar(can_fall)
             noise = wish.jitter / _LOTS * (lot * 389 & (_LOTS - 1))
@@ -151,6 +150,13 @@ def select(
             count += simd.element(tallies, grade) > 0
             simd.set_element(tallies, grade, simd.element(tallies, grade) - 1)
         starts[group + 1] = count
+
+
+@subroutine
+def _lot(v: int, seed: int) -> int:
+    """A hash. The masks keep its products from overflowing, which compiled code must not do."""
+    mixed = ((v + seed * 7919) & 0x7FFFFFFF) * 0x9E3779B1
+    return (((mixed ^ (mixed >> 15)) & 0xFFFFFFFF) * -0x7A143595 >> 22) & (_LOTS - 1)
 
 
 @subroutine

@@ -134,10 +134,8 @@ class Trainer:
         else:
             is_wasteful = isinstance(gram, SparseGram | BlockGram) and typical <= _SMALL_CLASS
         if is_wasteful and self.cache.reserve(8 * sum(sizes) ** 2):
-            tabulated, (exact, *finer) = (
-                replace(self),
-                [it for it in self.grams if it.dtype is np.float64],
-            )
+            exact, *finer = (it for it in self.grams if it.dtype is np.float64)
+            tabulated = replace(self)
             tabulated.grams = [Table(exact, np.concatenate(members), self.team), *finer]
             return tabulated
         if self._is_plain and gram.cost > DEAR_VALUE and not self.features:

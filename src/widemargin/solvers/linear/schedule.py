@@ -45,8 +45,8 @@ def shuffle(schedule: Schedule) -> int:
     """Put the awake items in a new order, and count them."""
     order, state = schedule.order[: schedule.counts[0]], schedule.counts[1]
     for place in range(1, len(order)):
-        state = (state * 6364136223846793005 + 1442695040888963407) & 0x7FFFFFFFFFFFFFFF
-        other = (state >> 32) * (place + 1) >> 31
+        state = (state * 1103515245 + 12345) & 0x7FFFFFFF  # Compiled products must not overflow.
+        other = state * (place + 1) >> 31
         order[place], order[other] = order[other], order[place]
     schedule.counts[1] = state
     return len(order)
