@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import textwrap
+import threading
 
 import numpy as np
 import pytest
@@ -60,6 +61,14 @@ def assert_same_model(first, second):
         np.testing.assert_array_equal(
             *(optimality.dense(getattr(model, name)) for model in (first, second)), err_msg=name
         )
+
+
+def threads_left():
+    """Ctrl-C can come while a helper is starting, and then nothing has waited for it to end."""
+    for thread in threading.enumerate():
+        if thread.name.startswith("widemargin"):
+            thread.join(2)
+    return threading.active_count()
 
 
 def run_python(code, **options):

@@ -18,7 +18,7 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from benchmarks.objectives import primal
-from tests.support import data_for, documents, overlapping, values_of
+from tests.support import data_for, documents, overlapping, threads_left, values_of
 from widemargin import SVC, SVR, LinearSVC, LinearSVR, l1_min_c
 from widemargin.runtime.threads import Team
 from widemargin.solvers.linear import (
@@ -269,7 +269,7 @@ def test_ctrl_c_leaves_the_earlier_model(model, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.fit(*data_for(model, n=50_000, d=50, classes=3))
     assert model.coef_ is coef
-    assert threading.active_count() == threads
+    assert threads_left() == threads
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.support import assert_same_model, overlapping, run_python
+from tests.support import assert_same_model, overlapping, run_python, threads_left
 from widemargin import SVC
 from widemargin.kernels import sweeps
 from widemargin.runtime.threads import Team, usable_cores
@@ -116,7 +116,7 @@ def test_many_fits_leave_no_threads_or_memory_behind():
     fit(2)
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert threading.active_count() == threads
+    assert threads_left() == threads
     assert held < 500_000
 
 
@@ -139,7 +139,7 @@ def test_ctrl_c_stops_the_work_and_leaves_the_estimator_usable(method, classes, 
     with pytest.raises(KeyboardInterrupt):
         model.fit(*large) if method == "fit" else model.decision_function(large[0])
     assert len(calls) < 30
-    assert threading.active_count() == threads
+    assert threads_left() == threads
     assert np.array_equal(model.decision_function(small[0]), expected)
 
 
