@@ -81,6 +81,10 @@ KERNEL = {
     "10 classes": Case(classes(5000, 30, 10)),
     "100 classes of 100": Case(classes(10_000, 30, 100)),
     "100 classes of 20": Case(classes(2000, 30, 100)),
+    "40 classes of 10, probabilities": Case(classes(400, 30, 40), {"probability": True}),
+    "40 classes of 10, precomputed": Case(
+        classes(400, 30, 40, rbf_kernel), {"kernel": "precomputed"}
+    ),
     "20 sparse classes of 100": Case(scattered(2000, 100_000, 100, 20)),
     "classes far apart": Case(classes(20_000, 10, 4, class_sep=6, flip_y=0)),
     "a class of 1%": Case(
@@ -117,6 +121,9 @@ LINEAR = {
     "C=10,000": Case(USUAL, {"C": 10_000}, "LinearSVC"),
     "hinge": Case(USUAL, {"loss": "hinge"}, "LinearSVC"),
     "L1": Case(classes(10_000, 100), {"penalty": "l1"}, "LinearSVC"),
+    "L1, 150 rows, 3 classes": Case(classes(150, 10, 3), {"penalty": "l1"}, "LinearSVC"),
+    "L1, wide": Case(scattered(2000, 20_000, 50), {"penalty": "l1"}, "LinearSVC"),
+    "L1, wide, C=100": Case(scattered(2000, 20_000, 50), {"penalty": "l1", "C": 100}, "LinearSVC"),
     "Crammer-Singer": Case(classes(2000, 30, 5), {"multi_class": "crammer_singer"}, "LinearSVC"),
     "float32": Case(classes(10_000, 20, form=np.float32), {}, "LinearSVC"),
     "data frame": Case(classes(10_000, 20, form=pd.DataFrame), {}, "LinearSVC"),
