@@ -23,7 +23,7 @@ from benchmarks import objectives, optimality, race
 from benchmarks.cases import Case, Data
 from benchmarks.tables import print_table
 
-SEED = 3  # Change it for inputs that nothing was tuned to.
+SEED = 4  # Change it for inputs that nothing was tuned to.
 MOST_FOR_SKLEARN = 30_000  # rows for a kernel SVM, past which it takes minutes
 
 
