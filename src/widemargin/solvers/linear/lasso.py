@@ -20,7 +20,7 @@ from widemargin.solvers.linear.problem import Point, Verdict
 
 _FIRST_CANDIDATES = 256
 _PATIENCE = 20  # steps without a better point
-_TURN = 10  # ns for each entry of the factor and each pivot, over the first penalty
+_TURN = 100  # ns for each entry of the factor and each pivot, over the first penalty
 _TINY = 3e6  # multiplications for a whole Hessian
 _SMALL, _LARGEST = 3e5, 4e6  # columns in use times rows with a loss
 
@@ -31,7 +31,7 @@ def minimise(problem: Margins, effort: Effort) -> tuple[Outcome, Verdict]:
     is_tiny = n * problem.design.features.mean_length * width < _TINY
     # With few rows, a sudden weak penalty would let in far too many columns.
     penalty = np.inf if (is_short := width > n / 4) else 1.0
-    models, pivots = Models(problem), functools.cache(lambda: Pivots(problem))
+    models, pivots = Models(problem, is_short=is_short), functools.cache(lambda: Pivots(problem))
     z, residual = np.zeros(width), problem.target.copy()
     best, primal, idle, is_stuck = np.inf, np.inf, 0, False
     first_penalty = 1.0

@@ -23,6 +23,7 @@ from widemargin.solvers.newton import drop_variable
 _SWEEPS = 5  # in a round
 _CHEAP_SWEEP = 3e3  # ns
 _ROUNDS = 30
+_WIDEST_EARLY = 2000  # weights to factorise just because half the rounds have gone
 _RIDGE = 1e-9  # With less, rounding would choose between optima that are equally good.
 
 
@@ -59,10 +60,12 @@ class Model(NamedTuple):
 class Models:
     """A narrow problem's model is its Hessian, and a wide one's is the columns themselves."""
 
-    def __init__(self, problem: Margins) -> None:
+    def __init__(self, problem: Margins, *, is_short: bool) -> None:
         design = problem.design
         self._problem, self._hessian = problem, hessians.Hessian(design)
         self.spent = 0.0  # ns, roughly
+        # With few rows, a step runs into rows that the model leaves out. Those keep some curvature.
+        self._is_short, self._caution = is_short, np.zeros(len(problem.target))
         n_values = max(len(design.rows) * design.features.mean_length, 1e4)
         self._is_narrow = design.width <= hessians.WIDEST_DIRECT and design.width**2 < n_values
 
@@ -71,7 +74,7 @@ class Models:
     ) -> bool:
         """Improve the `chosen` weights, and the residuals with them. Say if that could be done."""
         problem, weights, slopes = self._problem, at.z[chosen], at.gradient[chosen] / penalty
-        curvature = problem.curvature(at.beta, 0.0)
+        curvature = np.maximum(problem.curvature(at.beta, 0.0), self._caution)
         if self._is_narrow:
             square = self._hessian.summed(curvature)[chosen].take(chosen, axis=1)
             model = Model.of_hessian(square / penalty, slopes)
@@ -82,6 +85,10 @@ class Models:
         step = np.zeros(len(at.z))
         step[chosen] = weights - at.z[chosen]
         change = problem.times(step)
+        if self._is_short:
+            met = problem.curvature(problem.respond(at.residual - change, at.residual, 0.0), 0.0)
+            is_felt = self._caution * problem.box.softness > 1e-6
+            self._caution = np.maximum(met, self._caution / 20 * is_felt)
         return _backtrack(
             problem.box, penalty, at, chosen, step, change, np.empty((2, len(change)))
         )
@@ -112,7 +119,7 @@ def _minimise(model: Model, weights: Floats, violation: float, effort: Effort) -
         direct_cost = len(used) ** 2 * (len(used) / 3 + len(model.image)) / FLOPS_PER_NS
         direct_cost += 0 if model.right.columns is None else 1e6
         spent += 15 * (sweep_cost + 2e4)
-        is_slow = spent > direct_cost or round_ >= _ROUNDS // 2
+        is_slow = spent > direct_cost or (round_ >= _ROUNDS // 2 and len(used) <= _WIDEST_EARLY)
         if is_slow and len(used) <= hessians.WIDEST_DIRECT:
             step = _direct_step(model, used, weights[used], pull, effort)
         else:
