@@ -1,11 +1,8 @@
 """Threads, processes, interrupts and installations."""
 
 import _thread
-import contextlib
-import io
 import multiprocessing
 import os
-import textwrap
 import threading
 import time
 import tracemalloc
@@ -20,8 +17,6 @@ from tests.support import assert_same_model, overlapping, run_python, threads_le
 from widemargin import SVC
 from widemargin.kernels import sweeps
 from widemargin.runtime.threads import Team, usable_cores
-from widemargin.solvers import selection
-from widemargin.solvers.linear.schedule import Schedule, shuffle
 
 
 def fit(n_jobs=None, n=9000, d=10, classes=2, **parameters):
@@ -64,19 +59,8 @@ def test_a_new_process_runs_the_cached_coordinate_descents():
         for options in {}, {"multi_class": "crammer_singer"}, {"penalty": "l1"}:
             print(LinearSVC(**options).fit(X, y).certificate_.status)
     """
-    with contextlib.redirect_stdout(io.StringIO()) as here:
-        exec(textwrap.dedent(code), {})
-    assert run_python(code).split() == here.getvalue().split() == ["optimal"] * 3
-
-
-def test_random_numbers_do_not_overflow():
-    """Numba leaves that undefined. Uncompiled, NumPy's integers warn of it."""
-    order = np.arange(500)
-    shuffle(Schedule(order, np.array([500, 2**31 - 1, 0]), np.zeros(2), 0.0))
-    assert_array_equal(np.sort(order), np.arange(500))
-    assert abs(np.corrcoef(order, np.arange(500))[0, 1]) < 0.15
-    lots = [selection._lot(v, np.int64(10**9)) for v in np.arange(0, 2**31, 2**20 + 1)]
-    assert np.bincount(np.array(lots) // 128, minlength=8).min() > len(lots) / 10
+    for _ in range(2):  # The first may have to compile.
+        assert run_python(code).split() == ["optimal"] * 3
 
 
 def test_the_default_thread_count_respects_limits(monkeypatch):
@@ -116,7 +100,7 @@ def test_many_fits_leave_no_threads_or_memory_behind():
     fit(2)
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert threads_left() == threads
+    assert threading.active_count() == threads
     assert held < 500_000
 
 

@@ -4,7 +4,7 @@ import clarabel
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import svm
 from sklearn.metrics.pairwise import rbf_kernel
 
@@ -14,6 +14,7 @@ from widemargin.kernels.formulas import FormulaKernel
 from widemargin.runtime.threads import Team
 from widemargin.solvers import batch, precision, selection, smo, stack
 from widemargin.solvers.effort import Cache, Effort
+from widemargin.solvers.linear.schedule import Schedule, shuffle
 from widemargin.solvers.newton import newton_step
 from widemargin.solvers.precision import solve
 from widemargin.solvers.qp import QP, Iterate
@@ -183,3 +184,13 @@ def test_a_point_that_has_lost_a_sum_is_not_certified(n_groups, monkeypatch):
     certificate = solve(FormulaKernel("rbf", 0.5).grams(X), qp, start, effort).certificate
     assert certificate.bound <= 1e-3
     assert certificate.status == "stalled"
+
+
+def test_random_numbers_do_not_overflow():
+    """Numba leaves that undefined. Uncompiled, NumPy's integers warn of it."""
+    order = np.arange(500)
+    shuffle(Schedule(order, np.array([500, 2**31 - 1, 0]), np.zeros(2), 0.0))
+    assert_array_equal(np.sort(order), np.arange(500))
+    assert abs(np.corrcoef(order, np.arange(500))[0, 1]) < 0.15
+    lots = [selection._lot(v, np.int64(10**9)) for v in np.arange(0, 2**31, 2**20 + 1)]
+    assert np.bincount(np.array(lots) // 128, minlength=8).min() > len(lots) / 10
